@@ -1,0 +1,1 @@
+"""Clustering of arrays. Nothing here knows of files."""

@@ -1,0 +1,1 @@
+"""Exact DBSCAN: a grid kernel for one tile, and the merge across seams."""

@@ -1,0 +1,85 @@
+"""Comparisons of `LANES` consecutive values at once, each giving one bit a value.
+
+The runs compared are too short for the compiler's own loop vectoriser. These are LLVM's portable vectors, which it
+lowers to whatever the processor has. They always read `LANES` values, so arrays need that much padding.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+ALL_LANES = (1 << LANES) - 1
+
+_INT = ir.IntType(64)
+
+
+def _load(builder: Any, pointer: Any, element: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, ir.VectorType(element, LANES).as_pointer()), align=1)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, LANES), None)
+    first = builder.insert_element(blank, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+
+
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _INT)
+
+
+@intrinsic
+def near_bits(_context: Any, points: Any, start: Any, centre: Any, limit: Any) -> Any:
+    """Which of `points[:, start:]` lie within a squared distance of `limit` from `points[:, centre]`.
+
+    Squares are summed in dimension order and never fused, so ties fall as they do in scikit-learn.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(points)(context, builder, arguments[0])
+        dimensions, width = cgutils.unpack_tuple(builder, array.shape)
+        total = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(ir.DoubleType(), LANES), None))
+        with cgutils.for_range(builder, dimensions) as loop:
+            axis = builder.gep(array.data, [builder.mul(loop.index, width)])
+            others = _load(builder, builder.gep(axis, [arguments[1]]), ir.DoubleType())
+            step = builder.fsub(others, _spread(builder, builder.load(builder.gep(axis, [arguments[2]]))))
+            builder.store(builder.fadd(builder.load(total), builder.fmul(step, step)), total)
+        return _bits(builder, builder.fcmp_ordered("<=", builder.load(total), _spread(builder, arguments[3])))
+
+    if points != types.float64[:, ::1]:
+        return None
+    return types.int64(points, types.int64, types.int64, types.float64), generate
+
+
+def _comparison(operator: str) -> Any:
+    def compare(_context: Any, values: Any, start: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            array = context.make_array(values)(context, builder, arguments[0])
+            loaded = _load(builder, builder.gep(array.data, [arguments[1]]), arguments[2].type)
+            return _bits(builder, builder.icmp_signed(operator, loaded, _spread(builder, arguments[2])))
+
+        return types.int64(values, types.int64, values.dtype), generate
+
+    return intrinsic(compare)
+
+
+# Each takes (integers, start, value).
+below_bits = _comparison("<")
+above_bits = _comparison(">")
+equal_bits = _comparison("==")
+
+
+@intrinsic
+def count_bits(_context: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def lowest_bit(_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate

@@ -1,0 +1,31 @@
+"""The one way in which kernels are compiled."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FOLDER = Path(__file__).parent
+# Numba keeps stale code when a helper in another file changes, so each state of the sources gets its own cache.
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_FOLDER.rglob("*.py")))).hexdigest()[:12]
+_CACHE = str(Path(numba.config.CACHE_DIR or _FOLDER / "__pycache__") / f"kernels-{_SOURCES}")
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It is serial and frees the GIL; no fastmath, as ties must round as written."""
+    users_cache, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:  # No folder is writable.
+        return numba.njit(nogil=True, error_model="numpy")(function)
+    finally:
+        numba.config.CACHE_DIR = users_cache
+
+
+def inlined(function: Function) -> Function:
+    """Compile a helper of kernels. It may not allocate, which spares it the atomic reference counts of its arrays."""
+    return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)

@@ -1,0 +1,17 @@
+"""The failures that users can act on. Each message names the thing at fault, the cause and the remedy."""
+
+
+class PointquiltError(Exception):
+    """A failure whose message is enough, without a traceback."""
+
+
+class InputError(PointquiltError):
+    """A file or a setting is wrong, so trying again unchanged cannot help."""
+
+
+class StoreError(PointquiltError):
+    """The store does not hold what its records say."""
+
+
+class WorkerLostError(PointquiltError):
+    """A job killed every worker that tried it."""

@@ -1,0 +1,1 @@
+"""Everything that touches point files, the store and the output folder."""

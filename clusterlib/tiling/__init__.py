@@ -1,0 +1,1 @@
+"""The geometry of tiles: boxes, and balanced cuts of space."""
