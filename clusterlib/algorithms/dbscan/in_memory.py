@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from clusterlib.algorithms.dbscan.merge import halo_width, label_offsets, number_clusters, seam_links
+from clusterlib.algorithms.dbscan.merge import SeamIndex, halo_width, label_offsets, number_clusters
 from clusterlib.algorithms.dbscan.tile import ClusteredTile, cluster_tile
 from clusterlib.algorithms.jit import kernel
 from clusterlib.tiling.boxes import Box, cut_to_size
@@ -50,8 +50,11 @@ def dbscan_in_boxes(
         list(pool.map(measure, range(threads)))
         tiles = list(pool.map(cluster, boxes))
         local = [tile.clusters for tile in tiles]
-        offsets = label_offsets(local)[:-1]
-        numbers = number_clusters(local, seam_links([tile.seam for tile in tiles], offsets))
+        offsets = label_offsets(local)[:-1].tolist()
+        seams = [tile.seam for tile in tiles]
+        numbers = number_clusters(
+            local, np.concatenate(list(pool.map(SeamIndex(seams, offsets).links, seams, offsets)))
+        )
         list(pool.map(relabel, tiles, offsets))
     return labels, core
 
@@ -105,7 +108,12 @@ def _gather(points: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _scatter(
-    rows: np.ndarray, local: np.ndarray, local_core: np.ndarray, numbers: np.ndarray, labels: np.ndarray, core: np.ndarray
+    rows: np.ndarray,
+    local: np.ndarray,
+    local_core: np.ndarray,
+    numbers: np.ndarray,
+    labels: np.ndarray,
+    core: np.ndarray,
 ) -> None:
     for position in range(len(rows)):
         labels[rows[position]] = numbers[local[position]] if local[position] >= 0 else -1

@@ -45,22 +45,23 @@ def label_offsets(tiles: Sequence[LocalClusters]) -> np.ndarray:
     return np.cumsum([0, *(tile.labels for tile in tiles)])
 
 
-def seam_links(seams: Sequence[SeamPoints], offsets: Sequence[int] | np.ndarray) -> np.ndarray:
-    """The distinct pairs of clusters that share a core point, as halo point of one and owned point of the other."""
-    rows = np.concatenate([seam.rows for seam in seams])
-    owned = np.concatenate([seam.owned for seam in seams])
-    labels = np.concatenate([seam.labels + np.int64(offset) for seam, offset in zip(seams, offsets, strict=True)])
-    owners = np.flatnonzero(owned)
-    if len(owners) == 0:
-        return np.empty((0, 2), np.int64)
-    owners = owners[np.argsort(rows[owners])]
-    visitors = np.flatnonzero(~owned)
-    matches = owners[np.minimum(np.searchsorted(rows[owners], rows[visitors]), len(owners) - 1)]
-    same_point = rows[matches] == rows[visitors]
-    first, second = labels[matches[same_point]], labels[visitors[same_point]]
-    order = np.lexsort((first, second))
-    links = np.column_stack([first[order], second[order]])
-    return links[np.diff(links, axis=0, prepend=-1).any(axis=1)]
+class SeamIndex:
+    """The clusters of the seam points that some tiles own, by row. Offsets are those of `label_offsets`."""
+
+    def __init__(self, seams: Sequence[SeamPoints], offsets: Sequence[int]) -> None:
+        rows = np.concatenate([*(seam.rows[seam.owned] for seam in seams), [NO_ROW]])
+        labels = [seam.labels[seam.owned] + np.int64(offset) for seam, offset in zip(seams, offsets, strict=True)]
+        order = np.argsort(rows)
+        self._rows, self._labels = rows[order], np.concatenate([*labels, [-1]])[order]
+
+    def links(self, seam: SeamPoints, offset: int) -> np.ndarray:
+        """The distinct (owner's cluster, this tile's cluster) pairs among the core points in one tile's halo."""
+        rows, labels = seam.rows[~seam.owned], seam.labels[~seam.owned]
+        places = np.searchsorted(self._rows, rows)
+        known = self._rows[places] == rows
+        width = int(labels.max(initial=0)) + 1
+        owners, visitors = np.divmod(np.unique(self._labels[places[known]] * width + labels[known]), width)
+        return np.column_stack([owners, visitors + offset])
 
 
 def number_clusters(tiles: Sequence[LocalClusters], links: np.ndarray) -> np.ndarray:

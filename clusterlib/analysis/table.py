@@ -1,0 +1,46 @@
+"""The cluster table, from summaries of tiles that merge, so that a cluster may be larger than memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Summaries(NamedTuple):
+    """Of some clusters' points in one tile. The last three have the shape (coordinates, clusters)."""
+
+    clusters: np.ndarray
+    counts: np.ndarray
+    means: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+
+
+def summarise(points: np.ndarray, labels: np.ndarray) -> Summaries:
+    """Summarise `points`, of shape (coordinates, n), by their labels from 0 up."""
+    order = np.flatnonzero(labels >= 0)
+    order = order[np.argsort(labels[order], kind="stable")]
+    ordered = points.take(order, axis=1)
+    return _reduce(Summaries(labels[order], np.ones(len(order), np.int64), ordered, ordered, ordered))
+
+
+def cluster_table(tiles: Sequence[Summaries], coordinates: Sequence[str]) -> dict[str, np.ndarray]:
+    empty = summarise(np.empty((len(coordinates), 0)), np.empty(0, np.int32))
+    joined = [np.concatenate(field, axis=-1) for field in zip(empty, *tiles, strict=True)]
+    order = np.argsort(joined[0], kind="stable")
+    whole = _reduce(Summaries(*(field.take(order, axis=-1) for field in joined)))
+    table = {"cluster_id": whole.clusters, "points": whole.counts}
+    for prefix, values in (("centroid", whole.means), ("min", whole.lows), ("max", whole.highs)):
+        table |= {f"{prefix}_{name.lower()}": column for name, column in zip(coordinates, values, strict=True)}
+    return table
+
+
+def _reduce(parts: Summaries) -> Summaries:
+    """Merge the parts of each cluster, which are consecutive."""
+    starts = np.flatnonzero(np.diff(parts.clusters, prepend=-1))
+    counts = np.add.reduceat(parts.counts, starts)
+    lows, highs = np.fmin.reduceat(parts.lows, starts, axis=1), np.fmax.reduceat(parts.highs, starts, axis=1)
+    # Summed from each cluster's own corner, because sums of map coordinates lose their last digits.
+    steps = parts.means - np.repeat(lows, np.diff(starts, append=len(parts.clusters)), axis=1)
+    means = lows + np.add.reduceat(steps * parts.counts, starts, axis=1) / counts
+    return Summaries(parts.clusters[starts], counts, means, lows, highs)

@@ -1,0 +1,105 @@
+"""From the files, folders and globs that users name to checked sources."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from clusterlib.errors import InputError
+from clusterlib.io.las import LasSource
+from clusterlib.io.output import OutputFolder, is_output_folder
+from clusterlib.io.source import Source, reading
+from clusterlib.io.text import TextSource
+
+_FORMATS: dict[str, type[Source]] = {suffix: kind for kind in (LasSource, TextSource) for suffix in kind.suffixes}
+_READABLE = "LAS, LAZ, COPC or CSV"
+
+
+def find_files(inputs: Sequence[str], output: Path | None = None) -> list[Path]:
+    """Each file once, sorted by absolute path. Folders are searched to any depth, apart from hidden and result ones."""
+    if not inputs:
+        raise InputError(f"No input is given. Name at least one {_READABLE} file, folder or glob.")
+    found = sorted((path for place in inputs for path in _expand(place, output)), key=str)
+    by_identity: dict[Path, Path] = {}
+    for path in found:
+        by_identity.setdefault(path.resolve(), path)
+    return list(by_identity.values())
+
+
+def open_source(path: Path) -> Source:
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"{path}: this is not a {_READABLE} file. Convert it, for example with `pdal translate`.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: this is not a regular file, and inputs are read twice. Save it as one.")
+    return _FORMATS[path.suffix.lower()].open(path)
+
+
+def output_stems(paths: Sequence[Path]) -> list[str]:
+    """The name of each labelled file, before its extension. Those that would collide keep their folder and extension."""
+    stems = [path.stem for path in paths]
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    long_names = [path.relative_to(root).as_posix() for path in paths]
+    while True:
+        # Letter case does not count, as on many disks.
+        uses = Counter(stem.casefold() for stem in stems)
+        mended = [long if uses[stem.casefold()] > 1 else stem for stem, long in zip(stems, long_names, strict=True)]
+        if mended == stems:
+            return stems
+        stems = mended
+
+
+def _expand(place: str, output: Path | None) -> list[Path]:
+    if "://" in place:
+        scheme = place.partition("://")[0]
+        raise InputError(f"{scheme}:// inputs cannot be read. Copy the files to a disk and name them there.")
+    if not place:
+        raise InputError("An input is an empty string. Name a file, a folder or a glob.")
+    path = Path(os.path.abspath(Path(place).expanduser()))  # noqa: PTH100 - links keep the name that the user gave
+    if os.path.lexists(path):
+        if _within(path, output):
+            raise InputError(f"{place}: it is inside the output folder, where it could be overwritten. Use another -o.")
+        if not path.is_dir():
+            return [path]
+        files = list(_search(path, output, set()))
+    elif any(mark in place for mark in "*?["):
+        files = list(_match(place, output))
+    else:
+        raise InputError(f"{place}: no such file or folder. Check the path.")
+    if not files:
+        raise InputError(f"{place}: no {_READABLE} file is there. Check the path.")
+    return files
+
+
+def _match(pattern: str, output: Path | None) -> Iterator[Path]:
+    pattern = os.path.expanduser(pattern)  # noqa: PTH111 - a Path would drop the closing slash of a glob
+    parts = Path(pattern).parts
+    named = next(depth for depth, part in enumerate(parts) if any(mark in part for mark in "*?["))
+    base = Path(os.path.abspath(Path(*parts[:named])))  # noqa: PTH100
+    for match in glob.iglob(pattern, recursive=True):  # noqa: PTH207 - Path.glob refuses absolute patterns
+        path = Path(os.path.abspath(match))  # noqa: PTH100
+        passed = [folder for folder in (path, *path.parents) if base in folder.parents]
+        if _within(path, output) or any(map(is_output_folder, passed)):
+            continue
+        if path.is_dir():
+            yield from _search(path, output, set())
+        elif path.suffix.lower() in _FORMATS:
+            yield path
+
+
+def _search(folder: Path, output: Path | None, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    with reading(folder):
+        entries = sorted(folder.iterdir())
+    for entry in entries:
+        if entry.name.startswith(".") or _within(entry, output):
+            continue
+        if not entry.is_dir():
+            if entry.suffix.lower() in _FORMATS:
+                yield entry
+        elif entry.resolve() not in seen and not is_output_folder(entry):
+            yield from _search(entry, output, seen)
+
+
+def _within(path: Path, output: Path | None) -> bool:
+    return output is not None and OutputFolder(output.resolve()).may_change(path.resolve())

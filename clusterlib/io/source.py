@@ -1,0 +1,153 @@
+"""What the pipeline knows of an input file, whatever its format."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from clusterlib.errors import InputError
+from clusterlib.io.crs import Georeference
+from clusterlib.names import plain
+from clusterlib.tiling.boxes import Box
+
+# Points in one stored piece, and so in one job of a file that can be read from the middle.
+PART_POINTS = 500_000
+
+
+@dataclass(frozen=True)
+class Span:
+    """Rows of a file that one job reads."""
+
+    start: int
+    count: int  # an estimate where the format has no count
+
+
+class Batch(NamedTuple):
+    """Columns as they are stored. A value is `raw * scale + offset`, in float64."""
+
+    raw: np.ndarray  # (columns, n), int32 or float64
+    scales: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Batch":
+        return cls(values, np.ones(len(values)), np.zeros(len(values)))
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """One batch with the same values, and still of integers if all share their scaling or need none."""
+        raw = np.concatenate([batch.raw for batch in batches], axis=1, dtype=np.float64)
+        joined = cls(raw, batches[0].scales.copy(), batches[0].offsets.copy())
+        for column in range(len(raw)):
+            if len({(batch.scales[column], batch.offsets[column]) for batch in batches}) > 1:
+                raw[column] = np.concatenate([batch.values([column])[0] for batch in batches])
+                joined.scales[column], joined.offsets[column] = 1, 0
+        with np.errstate(invalid="ignore"):
+            integers = raw.astype(np.int32)
+        return joined._replace(raw=integers) if np.array_equal(integers, raw) else joined
+
+    def values(self, columns: Sequence[int], out: np.ndarray | None = None) -> np.ndarray:
+        values = np.empty((len(columns), self.raw.shape[1])) if out is None else out
+        for target, column in zip(values, columns, strict=True):
+            np.multiply(self.raw[column], self.scales[column], out=target)
+            target += self.offsets[column]
+        return values
+
+    def inside(self, box: Box, axes: Sequence[int]) -> np.ndarray:
+        """Which points are finite and in the box along the columns `axes`."""
+        bounded = np.isfinite(box).any(axis=0)
+        inside = Box(box.low[bounded], box.high[bounded]).holds(self.values(np.compress(bounded, axes).tolist()))
+        if self.raw.dtype.kind == "f":
+            for axis in axes:
+                inside &= ~np.isnan(self.raw[axis])
+        return inside
+
+
+class Part(NamedTuple):
+    """Consecutive rows of a span, with whatever their format must remember in order to write them back."""
+
+    batch: Batch
+    memo: dict[str, Any]
+
+
+class LabelledPart(NamedTuple):
+    labels: np.ndarray
+    memo: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(ABC):
+    """An input file whose header has been read and checked."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+    # Read whether or not this run asks for them, so that another selection needs no new ingest.
+    standard_columns: ClassVar[tuple[str, ...]] = ()
+
+    path: Path
+    fingerprint: str
+    points: int | None  # None where only reading tells
+    dimensions: tuple[str, ...]
+    georeference: Georeference
+    bounds: np.ndarray | None = None  # (2, 3), as the header claims
+
+    @classmethod
+    @abstractmethod
+    def open(cls, path: Path) -> "Source": ...
+
+    @abstractmethod
+    def spans(self) -> list[Span]: ...
+
+    @abstractmethod
+    def first_points(self) -> np.ndarray:
+        """X and Y of some points from the start of the file, of shape (2, n)."""
+
+    @abstractmethod
+    def read(self, span: Span, columns: Sequence[str], reader: str) -> Iterator[Part]:
+        """Every row of the span, in order. Values that are missing or not finite are NaN."""
+
+    @abstractmethod
+    def output_suffix(self, memos: Sequence[dict[str, Any]]) -> str: ...
+
+    @abstractmethod
+    def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, suffix: str) -> Any:
+        """Write the span's points with their labels, and return what `assemble` needs to know of the fragment."""
+
+    @abstractmethod
+    def assemble(self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path) -> None:
+        """Join the fragments of all spans into the labelled file."""
+
+    def verify(self, span: Span) -> None:
+        """Raise an `InputError` if the span is damaged, however long it takes to tell."""
+        list(self.read(span, self.dimensions[:1], "laspy"))
+
+    def spelling(self, name: str) -> str | None:
+        """The file's own name for a dimension, if it has it."""
+        return next((own for own in self.dimensions if plain(own) == plain(name)), None)
+
+    def check_unchanged(self) -> None:
+        if fingerprint(self.path) != self.fingerprint:
+            raise InputError(f"{self.path}: it changed during the run. Run again when it is complete.")
+
+
+def fingerprint(path: Path) -> str:
+    """Changes with the file's size, modification time or header."""
+    with reading(path), path.open("rb") as file:
+        status = path.stat()
+        return hashlib.sha256(f"{status.st_size} {status.st_mtime_ns} ".encode() + file.read(4096)).hexdigest()[:20]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path and its permissions.") from None
+
+
+def damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path}: {cause}. Copy or export the file again, or leave it out.")

@@ -1,0 +1,120 @@
+"""The labelled copies of the input files, and the cluster table. Both are written to the staging folder."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clusterlib.analysis.table import Summaries, cluster_table, summarise
+from clusterlib.errors import StoreError
+from clusterlib.io.output import POINTS
+from clusterlib.io.pieces import Catalog
+from clusterlib.io.source import LabelledPart, Source, Span
+from clusterlib.io.tables import TABLE_FILES, write_table
+from clusterlib.names import COORDINATES, EXCLUDED, NOISE
+from clusterlib.pipeline.ingest import Cloud, StoredFile
+from clusterlib.pipeline.labels import BY_ROW, LabelRead, Labels
+from clusterlib.pipeline.regroup import regroup
+from clusterlib.pipeline.run import Run, check_count
+from clusterlib.pipeline.tiles import TileRead, Tiling
+from clusterlib.prepare.columns import Selection
+from clusterlib.tiling.boxes import Box
+from clusterlib.workers import Job, Workers
+
+
+class LabelledFiles:
+    def __init__(self, names: list[str], labels_by_row: Catalog) -> None:
+        self.names, self.labels_by_row = names, labels_by_row
+
+
+class _Fragment(NamedTuple):
+    path: Path
+    detail: Any
+    labelled: int
+    noise: int
+
+
+def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> LabelledFiles:
+    """Write each span of each file on its own, then join the fragments."""
+    by_row = regroup(run, workers, "Ordering labels", labels.identity, labels.catalog, labels.catalog.count)
+    names = [f"{POINTS}/{stem}{_suffix(run, file)}" for stem, file in zip(run.survey.stems, cloud.files, strict=True)]
+    run.output.check_free(names)
+    jobs = []
+    for file, name in zip(cloud.files, names, strict=True):
+        for span, parts in file.spans:
+            reads = [(LabelRead.of_rows(by_row, labels.lookup, p.first_row, p.piece.count), p.memo) for p in parts]
+            call = partial(
+                _write_span, file.source, span, reads, run.output.fragments / str(len(jobs)), Path(name).suffix
+            )
+            jobs.append(Job(str(file.source.path), sum(part.piece.count for part in parts), call))
+    fragments = workers.run("Writing", jobs)
+    check_count("The labelled files", sum(fragment.labelled for fragment in fragments), labels.catalog.count)
+    check_count("The labelled files' noise would", sum(fragment.noise for fragment in fragments), labels.noise_points)
+
+    remaining, joins = iter(fragments), []
+    for file, name in zip(cloud.files, names, strict=True):
+        own = [next(remaining) for _ in file.spans]
+        joins.append(Job(name, file.points, partial(_join, file.source, own, file.bounds, run.output.staging / name)))
+    workers.run("Joining", joins)
+    return LabelledFiles(names, by_row)
+
+
+def write_cluster_table(run: Run, workers: Workers, tiling: Tiling, labels: Labels) -> list[str]:
+    coordinates = run.survey.columns.coordinates
+    columns, selection = tuple(map(COORDINATES.index, coordinates)), Selection.of(run.settings)
+    jobs = []
+    for tile, piece in labels.by_tile.items():
+        ids = LabelRead(Catalog(run.store, [piece], BY_ROW).read(Box.everything(1)), labels.lookup)
+        jobs.append(
+            Job(f"tile {tile}", piece.count, partial(_summarise_tile, tiling.read(tile, selection), ids, columns))
+        )
+    table = cluster_table(workers.run("Measuring", jobs), coordinates)
+    check_count("The table's clusters", int(table["points"].sum()), labels.catalog.count - labels.noise_points)
+    write_table(table, run.output.staging)
+    return list(TABLE_FILES)
+
+
+def _suffix(run: Run, file: StoredFile) -> str:
+    suffix = file.source.output_suffix([part.memo for part in file.parts])
+    if suffix == ".las":
+        run.warnings.append(f"{file.source.path.name}: written as LAS, as LAZ would change its waveform fields.")
+    return suffix
+
+
+def _write_span(
+    source: Source, span: Span, reads: list[tuple[LabelRead, dict[str, Any]]], path: Path, suffix: str
+) -> _Fragment:
+    counts = np.zeros(2, np.int64)
+
+    def load(read: LabelRead, memo: dict[str, Any]) -> LabelledPart:
+        labels = read.in_row_order()
+        counts[:] += np.count_nonzero(labels != EXCLUDED), np.count_nonzero(labels == NOISE)
+        return LabelledPart(labels, memo)
+
+    source.check_unchanged()
+    detail = source.write_fragment(span, (load(*part) for part in reads), path, suffix)
+    return _Fragment(path, detail, *counts.tolist())
+
+
+def _join(source: Source, fragments: list[_Fragment], bounds: np.ndarray, target: Path) -> None:
+    # The fragments go once the target is whole, so a repeat of this job finds either them or it.
+    if not target.exists():
+        draft = target.with_name(f".{target.name}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        source.assemble([(fragment.path, fragment.detail) for fragment in fragments], bounds, draft)
+        source.check_unchanged()
+        shutil.move(draft, target)
+    for fragment in fragments:
+        fragment.path.unlink(missing_ok=True)
+
+
+def _summarise_tile(tile: TileRead, ids: LabelRead, columns: tuple[int, ...]) -> Summaries:
+    points, rows = tile.load(columns)
+    labelled_rows, labels = ids.as_stored()
+    if not np.array_equal(rows, labelled_rows):
+        raise StoreError(
+            f"{ids.read.store.path}: a tile's labels do not match its points. Delete the store and run again."
+        )
+    return summarise(points, labels)

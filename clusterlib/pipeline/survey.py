@@ -1,0 +1,65 @@
+"""Everything that can be checked from the settings and the files' headers, before any long work."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from clusterlib.errors import InputError
+from clusterlib.io.discover import find_files, open_source, output_stems
+from clusterlib.io.pdal_reader import pdal_installed
+from clusterlib.io.source import Source
+from clusterlib.limits import MOST_TILES
+from clusterlib.names import CLUSTER_ID
+from clusterlib.prepare.columns import choose_columns
+from clusterlib.prepare.frame import choose_frame
+from clusterlib.settings import Settings
+
+_MOST_PROBLEMS_SHOWN = 10
+
+
+class Survey:
+    """The input files in cloud order, and how they will be read."""
+
+    def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
+        self.sources = sources
+        self.stems = output_stems([source.path for source in sources])
+        self.points = sum(span.count for source in sources for span in source.spans())  # estimated for text
+        self.frame, self.notes = choose_frame(sources, settings.unit)
+        self.columns = choose_columns(sources, self.frame, settings)
+        self.reader = _choose_reader(settings)
+        if relabelled := [source.path.name for source in sources if source.spelling(CLUSTER_ID)]:
+            others = f" and {len(relabelled) - 1} more" if relabelled[1:] else ""
+            self.notes.append(f"{relabelled[0]}{others}: the input has a {CLUSTER_ID}, which the output replaces.")
+        if self.points > MOST_TILES * settings.tile_points:
+            raise InputError(f"tile-points {settings.tile_points} would make over {MOST_TILES:,} tiles. Raise it.")
+
+
+def open_sources(inputs: Sequence[str], output: Path | None = None) -> tuple[list[Source], list[str]]:
+    """The files that open, and the problem of each that does not."""
+    sources, problems = [], []
+    for path in find_files(inputs, output):
+        try:
+            sources.append(open_source(path))
+        except InputError as error:
+            problems.append(str(error))
+    return sources, problems
+
+
+def open_survey(inputs: Sequence[str], output: Path, settings: Settings) -> Survey:
+    sources, problems = open_sources(inputs, output)
+    if problems:
+        unseen = len(problems) - _MOST_PROBLEMS_SHOWN
+        more = [f"{unseen} more files have problems; `pointquilt info` lists them."] * (unseen > 0)
+        raise InputError("\n".join(problems[:_MOST_PROBLEMS_SHOWN] + more))
+    survey = Survey(sources, settings)
+    if survey.points == 0:
+        where = sources[0].path if len(sources) == 1 else f"{sources[0].path} and the other inputs"
+        raise InputError(f"{where}: there are no points to cluster. Give a file that has some.")
+    return survey
+
+
+def _choose_reader(settings: Settings) -> str:
+    if settings.reader == "pdal" and not pdal_installed():
+        raise InputError(
+            "reader is pdal, but PDAL is not installed. Install python-pdal from conda-forge, or use auto."
+        )
+    return "pdal" if settings.reader != "laspy" and pdal_installed() else "laspy"

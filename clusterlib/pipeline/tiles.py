@@ -1,0 +1,110 @@
+"""The plan of tiles: boxes that fill space and own nearly equal numbers of points."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterlib.errors import InputError
+from clusterlib.io.pieces import SAMPLE_STEP, BoxRead, Catalog
+from clusterlib.io.source import Batch
+from clusterlib.io.store import Record
+from clusterlib.pipeline.ingest import Cloud
+from clusterlib.pipeline.memory import points_that_fit, tile_bytes
+from clusterlib.pipeline.regroup import regroup, sampled_boxes
+from clusterlib.pipeline.run import Run, check_count
+from clusterlib.prepare.columns import ROW, Selection
+from clusterlib.tiling.boxes import Box, cut_to_size
+from clusterlib.units import format_bytes
+from clusterlib.workers import Job, Workers
+
+# A worker counts and cuts a region of this size exactly. A little short of two tiles, as its size comes from a sample.
+_REGION_POINTS = 1_850_000
+# Below this, a tile that is too large is nearly all halo, and cutting it again cannot help.
+_SMALLEST_USEFUL_TILE = 50_000
+
+
+class Tiling:
+    def __init__(self, identity: str, catalog: Catalog, tiles: list[tuple[Box, int]], in_row_order: bool) -> None:
+        self.identity = identity
+        self.catalog = catalog
+        self.boxes = [box for box, _ in tiles]
+        self.counts = [count for _, count in tiles]
+        self.in_row_order = in_row_order
+
+    def read(self, tile: int, selection: Selection, halo: float = 0) -> "TileRead":
+        box = self.boxes[tile]
+        with_halo = self.catalog.read(box.grown(halo) if halo else box)
+        return TileRead(box, self.counts[tile], with_halo, selection, self.in_row_order)
+
+
+class TileRead(NamedTuple):
+    box: Box
+    count: int
+    with_halo: BoxRead
+    selection: Selection
+    in_row_order: bool
+
+    def load(self, columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and rows of the selected points. The owned ones have the same order whatever the halo."""
+        owned = []
+
+        def select(batch: Batch) -> Batch:
+            owned.append(int(np.count_nonzero(batch.inside(self.box, self.with_halo.axes))))
+            return self.selection.apply(batch)
+
+        values = self.with_halo.values([*columns, ROW], select)
+        check_count("A tile's blocks", sum(owned), self.count)
+        if not self.in_row_order:
+            # Labels are stored in this order, and are looked up by row.
+            values = values.take(np.argsort(values[ROW]), axis=1)
+        return values[:ROW], values[ROW].astype(np.int64)
+
+
+def plan_tiles(run: Run, workers: Workers, cloud: Cloud, halo: float) -> Tiling:
+    placed = cloud.catalog.count - cloud.unplaced
+    tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, halo, workers.memory)
+    catalog = regroup(run, workers, "Regrouping", cloud.identity, cloud.catalog, placed)
+    region_points = min(max(_REGION_POINTS, int(0.9 * tile_points)), points_that_fit(workers.memory, len(catalog.axes)))
+    group = run.group("tiles", cloud.identity, catalog.axes, tile_points, region_points)
+    if placed <= tile_points:
+        tiles = [(Box.everything(len(catalog.axes)), placed)]
+    else:
+        regions = sampled_boxes(catalog, region_points)
+        jobs = {
+            f"{group}/{number}": Job(
+                f"region {number}", placed // len(regions), partial(_cut, catalog.read(box), tile_points)
+            )
+            for number, box in enumerate(regions)
+        }
+        records = run.run_once(workers, "Tiling", jobs)
+        tiles = [(Box(*np.array(sides, float)), count) for record in records for sides, count in record["tiles"]]
+    check_count("The tiles", sum(count for _, count in tiles), placed)
+    return Tiling(group, catalog, tiles, in_row_order=catalog is cloud.catalog)
+
+
+def _cut(region: BoxRead, tile_points: int) -> Record:
+    tiles = cut_to_size(region.box, region.values(region.axes), tile_points)
+    # As text, because JSON has no infinity.
+    return {"tiles": [([list(map(repr, side.tolist())) for side in box], count) for box, count in tiles]}
+
+
+def _fit_to_memory(catalog: Catalog, tile_points: int, halo: float, memory: int) -> int:
+    """The largest size, up to `tile_points`, at which every tile with its halo fits in a worker."""
+    fitting = points_that_fit(memory, len(catalog.axes))
+    if catalog.count <= fitting:
+        return tile_points
+    tile_points = min(tile_points, fitting)
+    while True:
+        boxes = sampled_boxes(catalog, max(tile_points, _SMALLEST_USEFUL_TILE))
+        largest = SAMPLE_STEP * max(catalog.sample(box.grown(halo)).shape[1] for box in boxes)
+        if largest <= fitting:
+            return tile_points
+        # Halving a tile takes away at most its own points.
+        if tile_points <= _SMALLEST_USEFUL_TILE or largest > 8 * (fitting + tile_points):
+            raise InputError(
+                f"Even a small tile has about {largest:,} points with its halo of 2 x eps. That needs "
+                f"{format_bytes(tile_bytes(largest, len(catalog.axes)))}, and a worker has {format_bytes(memory)}. "
+                "Lower --eps, raise --memory, or remove heaps of identical points."
+            )
+        tile_points //= 2

@@ -1,0 +1,93 @@
+"""Which columns the store holds, and which points take part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterlib.errors import InputError
+from clusterlib.io.source import Batch, Source
+from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD, plain
+from clusterlib.prepare.frame import Frame
+from clusterlib.settings import Settings, suggestion
+
+_ALWAYS = (*COORDINATES, CLASSIFICATION, WITHHELD)
+XYZ = (0, 1, 2)
+ROW = -1
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Stored in this order: those of the files, then coordinates as the frame measures them, then the row."""
+
+    dims: tuple[str, ...]  # the clustered dimensions
+    coordinates: tuple[str, ...]  # those that every file has
+    selects_classes: bool
+    frame: Frame
+
+    @property
+    def of_files(self) -> tuple[str, ...]:
+        return (*_ALWAYS, *sorted(set(self.dims) - set(_ALWAYS)))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.of_files, *(f"measured {name}" for name in self.frame.changed), "row")
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The positions of the clustered columns."""
+        return tuple(self.names.index(f"measured {name}" if name in self.frame.changed else name) for name in self.dims)
+
+    def read_from(self, source: Source) -> list[str]:
+        """The columns that `source` supplies. The others hold zeros."""
+        wanted = {*COORDINATES, *self.dims, *source.standard_columns, *[CLASSIFICATION] * self.selects_classes}
+        return [name for name in self.of_files if name in wanted and source.spelling(name)]
+
+    def complete(self, batch: Batch, names: Sequence[str]) -> Batch:
+        """All the stored columns, from a batch of those named. Rows count from zero."""
+        count = batch.raw.shape[1]
+        whole = Batch.of(np.zeros((len(self.names), count), np.float64 if self.frame.changed else batch.raw.dtype))
+        positions = [self.names.index(name) for name in names]
+        whole.raw[positions], whole.scales[positions], whole.offsets[positions] = batch
+        if self.frame.changed:
+            whole.raw[len(self.of_files) : ROW] = self.frame.measure(whole.values(XYZ))
+        whole.raw[ROW] = np.arange(count)
+        return whole
+
+
+def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) -> Columns:
+    has_height = any(source.spelling("Z") for source in sources)
+    asked = settings.dims or COORDINATES[: 3 if has_height else 2]
+    selects_classes = bool(settings.classes or settings.exclude_classes)
+    for source in sources:
+        for name in [*asked, *[CLASSIFICATION] * selects_classes]:
+            if not source.spelling(name):
+                remedy = "Select no classes" if name not in asked else "Name the dimensions to cluster with --dims"
+                raise InputError(
+                    f"{source.path}: it has no dimension {name}. {suggestion(name, source.dimensions)} "
+                    f"{remedy}, or leave the file out."
+                )
+    standard = {plain(name): name for name in _ALWAYS}
+    dims = tuple(standard.get(plain(name)) or sources[0].spelling(name) or name for name in asked)
+    coordinates = tuple(name for name in COORDINATES if all(source.spelling(name) for source in sources))
+    return Columns(dims, coordinates, selects_classes, frame)
+
+
+@dataclass(frozen=True)
+class Selection:
+    classes: tuple[int, ...] | None
+    excluded_classes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Selection":
+        classes = tuple(sorted(set(settings.classes))) if settings.classes else None
+        return cls(classes, tuple(sorted(set(settings.exclude_classes))))
+
+    def apply(self, batch: Batch) -> Batch:
+        classes = batch.raw[_ALWAYS.index(CLASSIFICATION)]
+        chosen = batch.raw[_ALWAYS.index(WITHHELD)] == 0
+        if self.classes:
+            chosen &= np.isin(classes, self.classes)
+        if self.excluded_classes:
+            chosen &= ~np.isin(classes, self.excluded_classes)
+        return batch if chosen.all() else batch._replace(raw=batch.raw.compress(chosen, axis=1))

@@ -1,0 +1,75 @@
+"""The `pointquilt` command: its arguments and its exit status. Heavy libraries load only once a command needs them."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import clusterlib
+from clusterlib.errors import InputError, PointquiltError
+from clusterlib.flows import commands
+from clusterlib.settings import Settings
+
+_METAVARS = {"eps": "LENGTH", "memory": "SIZE", "scheduler": "ADDRESS", "dims": "X,Y,Z", "unit": "UNIT"}
+_METAVARS |= {"algorithm": "NAME", "reader": "auto|pdal|laspy", "classes": "5,6", "exclude_classes": "2,7"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        options.pop("command")(options)
+    except PointquiltError as error:
+        print(f"pointquilt: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        print("pointquilt:", error, *getattr(error, "__notes__", ()), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("pointquilt: interrupted. The same command resumes the run.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pointquilt", description="Exact clustering of point clouds of any size.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {clusterlib.__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, job: str) -> argparse.ArgumentParser:
+        # Options that are not given stay absent, so that a config file's values show through.
+        subparser = subparsers.add_parser(
+            name, help=job, description=job, argument_default=argparse.SUPPRESS, allow_abbrev=False
+        )
+        subparser.set_defaults(command=getattr(commands, name))
+        return subparser
+
+    run = command("run", "Cluster point files as one cloud, and write labelled copies.")
+    info = command("info", "Describe point files and the plan for them, without starting anything.")
+    for subparser in (run, info):
+        subparser.add_argument(
+            "inputs", nargs="*", metavar="INPUT", help="LAS, LAZ, COPC or CSV files, folders or globs"
+        )
+        subparser.add_argument("--config", metavar="FILE_OR_PRESET", help="a TOML file of options, or a preset's name")
+    run.add_argument("-o", "--output", metavar="OUT", help="folder for the results")
+    _add_settings(run, list(Settings.model_fields))
+    info.add_argument("--json", action="store_true", help="print JSON, with every file's details")
+    _add_settings(info, ["dims", "unit", "tile_points"])
+
+    demo = command("demo", "Generate a survey with known objects, and cluster it.")
+    demo.add_argument("-o", "--output", metavar="OUT", default="pointquilt-demo", help="default: %(default)s")
+    demo.add_argument(
+        "--points", type=int, metavar="N", default=1_000_000, help="about this many (default: %(default)s)"
+    )
+    _add_settings(demo, ["seed", "tile_points", "workers", "memory", "scheduler"])
+    return parser
+
+
+def _add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
+    for name in names:
+        field, option = Settings.model_fields[name], f"--{name.replace('_', '-')}"
+        if field.annotation is bool:
+            parser.add_argument(option, action=argparse.BooleanOptionalAction, help=field.description)
+        else:
+            default = "" if field.default in (None, []) else f" (default: {field.default})"
+            parser.add_argument(option, metavar=_METAVARS.get(name, "N"), help=f"{field.description}{default}")

@@ -1,0 +1,36 @@
+"""The main flow."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from clusterlib.flows.connect import connect
+from clusterlib.settings import Settings
+from clusterlib.tasks import stages
+from clusterlib.tasks.progress import announce
+
+
+@flow(name="pointquilt", persist_result=False)
+def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, settings: Settings) -> dict[str, Any]:
+    """Cluster point files as one cloud, and return the summary.
+
+    Args:
+        inputs: Files, folders or globs.
+        output: The folder for the results: new, empty, or that of an earlier run.
+        settings: The options of `pointquilt run`, as `Settings` or a dictionary.
+    """
+    places = [inputs] if isinstance(inputs, str | Path) else inputs
+    run = stages.inspect_inputs([str(place) for place in places], str(output), settings)
+    with run.output.claimed():
+        if run.is_published():
+            announce("Nothing has changed since the last run")
+            return run.output.summary()
+        with connect(run) as workers:
+            cloud = stages.ingest_files(run, workers)
+            tiling = stages.plan_tiles(run, workers, cloud)
+            clustered = stages.cluster_tiles(run, workers, tiling)
+            labels = stages.merge_seams(run, workers, tiling, clustered)
+            files = stages.write_points(run, workers, cloud, labels)
+            tables = [] if settings.labels_only else stages.write_table(run, workers, tiling, labels)
+        return stages.publish_results(run, cloud, tiling, labels, files, tables)

@@ -1,0 +1,86 @@
+"""What each command does with its parsed options."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from clusterlib.config import read_config
+from clusterlib.errors import InputError
+from clusterlib.settings import Settings, check_settings
+from clusterlib.units import counted, format_bytes
+
+
+def run(options: dict[str, Any]) -> None:
+    inputs, output, settings = _resolve(options)
+    if output is None:
+        raise InputError("No output folder is given. Name one with -o.")
+    from clusterlib.flows.launch import launch
+
+    _show_results(launch(inputs, output, settings), Path(output))
+
+
+def info(options: dict[str, Any]) -> None:
+    from clusterlib.pipeline.info import describe
+
+    as_json = options.pop("json", False)
+    inputs, _, settings = _resolve(options)
+    facts = describe(inputs, settings)
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    elif facts["files"]:
+        _show_facts(facts)
+    if facts["problems"]:
+        raise InputError("\n".join(facts["problems"]))
+
+
+def demo(options: dict[str, Any]) -> None:
+    from clusterlib.demo import workspace
+    from clusterlib.flows.launch import launch
+
+    output, points = Path(options.pop("output")), options.pop("points")
+    settings = check_settings(workspace.SETTINGS | options)
+    print(f"Generating a survey of about {counted(points, 'point')}", file=sys.stderr)
+    survey = workspace.prepare(output, points, settings.seed)
+    summary = launch([str(survey)], str(output), settings)
+    _show_results(summary, output)
+    found, objects = workspace.count_found(output)
+    print(
+        f"{found} of the survey's {counted(objects, 'true object')} (ObjectID) match a cluster with an IoU above 0.5."
+    )
+
+
+def _resolve(options: dict[str, Any]) -> tuple[list[str], str | None, Settings]:
+    config = options.pop("config", None)
+    values = ({} if config is None else read_config(config)) | options
+    inputs, output = values.pop("inputs", []), values.pop("output", None)
+    # The command line wins, also over a key that contradicts it.
+    for given, contradicted in (("workers", "scheduler"), ("scheduler", "workers"), ("classes", "exclude_classes")):
+        if given in options and contradicted not in options:
+            values.pop(contradicted, None)
+    return inputs, output, check_settings(values)
+
+
+def _show_results(summary: dict[str, Any], output: Path) -> None:
+    print(f"{counted(summary['clusters'], 'cluster')} in {counted(summary['points'], 'point')}. The results:")
+    listed = {
+        "points": f"{counted(len(summary['files']), 'file')} with ClusterID",
+        "summary.json": "counts and settings",
+    }
+    if not summary["parameters"]["labels_only"]:
+        listed["clusters.csv"] = "one row a cluster (also as Parquet)"
+    for name, content in listed.items():
+        print(f"  {output / name!s:<{len(str(output)) + 15}} {content}")
+
+
+def _show_facts(facts: dict[str, Any]) -> None:
+    lines = {"Files": f"{len(facts['files']):,}", "Points": f"{facts['points']:,}"}
+    if bounds := facts["bounds"]:
+        lines |= {name: f"{low:.10g} to {high:.10g}" for name, low, high in zip("XYZ", *bounds.values(), strict=True)}
+    if facts["unit"]:
+        lines |= {"CRS": facts["crs"] or "none", "Unit": facts["unit"] + ("" if facts["crs"] else " (assumed)")}
+    lines["Dimensions"] = ", ".join(facts["dimensions"])
+    memory = format_bytes(facts["memory_per_worker_bytes"])
+    lines["Plan"] = f"about {counted(facts['planned_tiles'], 'tile')}, and {memory} for each worker plus the halo"
+    for name, value in [*lines.items(), *(("Warning", warning) for warning in facts["warnings"])]:
+        print(f"{name + ':':<12}{value}")

@@ -1,0 +1,52 @@
+"""The flow as the command line runs it: quiet libraries, and bad input refused before a server is started for it."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from clusterlib.errors import PointquiltError
+from clusterlib.flows.console import showing_progress
+from clusterlib.settings import Settings
+
+# Prefect refuses parameters over 512 KiB.
+_MOST_INPUT_BYTES_SHOWN = 100_000
+
+
+class _ManyInputs:
+    """Prefect records only the name of a type that it cannot serialise."""
+
+    __slots__ = ("_inputs",)
+
+    def __init__(self, inputs: Sequence[str]) -> None:
+        self._inputs = inputs
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._inputs)
+
+
+def launch(inputs: Sequence[str], output: str, settings: Settings) -> dict[str, Any]:
+    # Prefect's messages still reach the server and its UI.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
+    from prefect.settings import get_current_settings
+
+    from clusterlib.flows.cluster import cluster_cloud
+    from clusterlib.pipeline.run import Run
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    server = get_current_settings().api.url
+    if not server:
+        # A server of the user's should see the run fail, but nobody sees a temporary one.
+        Run(inputs, output, settings)
+    few = sum(map(len, inputs)) <= _MOST_INPUT_BYTES_SHOWN
+    flow: Any = cluster_cloud.with_options(validate_parameters=False)
+    try:
+        with showing_progress():
+            return dict(flow(list(inputs) if few else _ManyInputs(inputs), output, settings))
+    except RuntimeError as error:
+        if "Failed to reach API" not in str(error):
+            raise
+        raise PointquiltError(
+            f"No Prefect server answers at {server}. Start it, or unset PREFECT_API_URL to run without one."
+        ) from None
