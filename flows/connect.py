@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from clusterlib.errors import InputError, PointquiltError
+from clusterlib.flows.forkserver import START_METHOD, start_forkserver
 from clusterlib.io.source import PART_POINTS
 from clusterlib.pipeline.memory import points_that_fit
 from clusterlib.pipeline.run import Run
@@ -28,6 +29,9 @@ _SECONDS_FOR_A_WORKER = 120
 _LOOPBACK = "127.0.0.1"
 
 _LOCAL_CONFIG = {
+    "distributed.worker.multiprocessing-method": START_METHOD,
+    # Dask would set these in this process too.
+    "distributed.nanny.pre-spawn-environ": {},
     # Jobs keep nothing on a worker, so there is nothing to spill, and a paused worker would never resume.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
@@ -38,8 +42,6 @@ _LOCAL_CONFIG = {
     "distributed.deploy.lost-worker-timeout": "10m",
     "distributed.scheduler.no-workers-timeout": "5m",
 }
-# Dask's own choice returns every freed array to the system, and the next one is then paid for in page faults.
-_ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 @contextmanager
@@ -81,9 +83,9 @@ def _local(run: Run) -> Iterator[DaskWorkers]:
     )
     memory = int(settings.memory or budget // count)
     points_that_fit(memory, len(run.survey.columns.dims))
-    environment = dask.config.get("distributed.nanny.pre-spawn-environ") | _ALLOCATOR
+    start_forkserver()
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_LOCAL_CONFIG | {"distributed.nanny.pre-spawn-environ": environment}))
+        stack.enter_context(dask.config.set(_LOCAL_CONFIG))
         stack.enter_context(_script_hidden_from_workers())
         cluster = LocalCluster(
             n_workers=count,
@@ -103,7 +105,7 @@ def _local(run: Run) -> Iterator[DaskWorkers]:
 
 @contextmanager
 def _script_hidden_from_workers() -> Iterator[None]:
-    """A spawned process runs its parent's script again unless that is named `__main__`. Workers need none of it."""
+    """A new process runs its parent's script again unless that is named `__main__`. Workers need none of it."""
     script = sys.modules["__main__"]
     own, script.__spec__ = script.__spec__, ModuleSpec("__main__", None)
     try:

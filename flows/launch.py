@@ -1,5 +1,6 @@
 """The flow as the command line runs it: quiet libraries, and bad input refused before a server is started for it."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 from clusterlib.errors import PointquiltError
 from clusterlib.flows.console import showing_progress
+from clusterlib.flows.forkserver import start_forkserver
 from clusterlib.settings import Settings
 
 # Prefect refuses parameters over 512 KiB.
@@ -29,11 +31,17 @@ def launch(inputs: Sequence[str], output: str, settings: Settings) -> dict[str, 
     # Prefect's messages still reach the server and its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
+    if not settings.scheduler:
+        start_forkserver()
+    gc.disable()
     from prefect.settings import get_current_settings
 
     from clusterlib.flows.cluster import cluster_cloud
     from clusterlib.pipeline.run import Run
 
+    # The libraries' objects live to the end, and searching them for garbage costs a second of every run.
+    gc.freeze()
+    gc.enable()
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
     server = get_current_settings().api.url
     if not server:

@@ -51,9 +51,7 @@ def inspect_inputs(inputs: Sequence[str], output: str, settings: Settings) -> Ru
     about = "" if all(source.points is not None for source in survey.sources) else "about "
     crs = f"in {survey.frame.crs_name}" if survey.frame.crs_name else f"without a CRS, so the unit is taken as {unit}"
     announce(f"{counted(len(survey.sources), 'file')} with {about}{counted(survey.points, 'point')}, {crs}")
-    announce(
-        f"DBSCAN on {','.join(survey.columns.dims)} with eps {run.eps:g} ({unit}) and min-samples {settings.min_samples}"
-    )
+    announce(f"DBSCAN on {','.join(survey.columns.dims)}: eps {run.eps:g} ({unit}), min-samples {settings.min_samples}")
     for warning in run.warnings:
         announce(warning, logging.WARNING)
     run.timings["inspect"] = time.perf_counter() - run.started

@@ -16,7 +16,7 @@ _CACHE = str(Path(numba.config.CACHE_DIR or _FOLDER / "__pycache__") / f"kernels
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It is serial and frees the GIL; no fastmath, as ties must round as written."""
+    """Compile a function that Python calls. Serial, without the GIL, and without fastmath, which would move ties."""
     users_cache, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
         return numba.njit(nogil=True, error_model="numpy", cache=True)(function)

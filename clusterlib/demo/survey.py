@@ -11,7 +11,7 @@ from clusterlib.io.las_create import create_laz
 
 OBJECT_ID = "ObjectID"
 _CRS, _CORNER = "EPSG:25832", np.array([[512_000.0], [5_403_000.0], [0.0]])
-_POINTS_A_SQUARE_METRE = 20.6
+_POINTS_A_SQUARE_METRE = 22.1
 _SCAN_LINE_METRES = 0.25
 # Typical return strength of each class.
 _INTENSITIES = np.array([0, 2400, 1300, 0, 0, 600, 1900, 150, 0, 0, 0, 0, 0, 0, 300, 900])

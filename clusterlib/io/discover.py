@@ -36,7 +36,7 @@ def open_source(path: Path) -> Source:
 
 
 def output_stems(paths: Sequence[Path]) -> list[str]:
-    """The name of each labelled file, before its extension. Those that would collide keep their folder and extension."""
+    """Each labelled file's name, before its extension. Those that would collide keep their folder and extension."""
     stems = [path.stem for path in paths]
     root = Path(os.path.commonpath([path.parent for path in paths]))
     long_names = [path.relative_to(root).as_posix() for path in paths]

@@ -11,7 +11,7 @@ from clusterlib.io.crs import load_crs
 
 
 def create_laz(path: Path, xyz: np.ndarray, fields: Mapping[str, np.ndarray], crs: str) -> None:
-    """Write LAS 1.4 points, of shape (3, n), to the centimetre. Fields that LAS does not have become extra dimensions."""
+    """Write LAS 1.4 points, of shape (3, n), to the centimetre. Fields that LAS lacks become extra dimensions."""
     header = laspy.LasHeader(version="1.4", point_format=6)
     header.scales = np.full(3, 0.01)
     header.offsets = np.floor(xyz.min(axis=1)) if xyz.size else np.zeros(3)

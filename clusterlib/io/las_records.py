@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import lazrs
@@ -62,7 +63,7 @@ def _chunks(path: Path, layout: Layout, laszip: bytes, span: LasSpan) -> Iterato
     """(first row, stored size, records) of each chunk. laspy's own `seek` lands on wrong points in COPC files."""
     edges = span.chunks.tolist()
     with decoding(path), path.open("rb") as file:
-        for (row, start), (next_row, stop) in zip(edges, edges[1:], strict=False):
+        for (row, start), (next_row, stop) in pairwise(edges):
             if next_row == row:
                 continue
             data = read_range(file, start, stop)

@@ -1,4 +1,4 @@
-"""Labelled copies of LAS files. LAZ chunks are independent, so workers compress spans apart and the bytes are joined."""
+"""Labelled copies of LAS files. LAZ chunks are independent, so spans are compressed apart and then joined."""
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence

@@ -53,7 +53,7 @@ class OutputFolder:
         try:
             if self.path.exists() and not is_output_folder(self.path) and any(self.path.iterdir()):
                 raise InputError(
-                    f"{self.path}: this folder holds files that pointquilt did not make. Give a new or empty one with -o."
+                    f"{self.path}: it holds files that pointquilt did not make. Give a new or empty folder with -o."
                 )
         except OSError as error:
             raise self._unusable(error) from None

@@ -103,19 +103,25 @@ class BoxRead:
 
     def batches(self) -> Iterator[Batch]:
         """The points in the box that are finite along its axes, in the order in which they are stored."""
+        for batch, inside in self._decoded():
+            yield batch if inside.all() else batch._replace(raw=batch.raw.compress(inside, axis=1))
+
+    def values(self, columns: Sequence[int], select: Callable[[Batch], np.ndarray] | None = None) -> np.ndarray:
+        """Some columns of the same points, or of those among them that `select` flags."""
+        # Room for every decoded point: the pages that stay unused take no memory.
+        values, count = np.empty((len(columns), self.decoded_points)), 0
+        for batch, inside in self._decoded():
+            chosen = np.flatnonzero(inside & select(batch) if select else inside)
+            batch.values(columns, chosen, out=values[:, count : count + len(chosen)])
+            count += len(chosen)
+        return values[:, :count]
+
+    def _decoded(self) -> Iterator[tuple[Batch, np.ndarray]]:
         for piece in self.pieces:
             for raw in self.store.read_ranges(piece.name, piece.ranges):
                 batch = Batch(raw, piece.scales, piece.offsets)
-                inside = batch.inside(self.box, self.axes)
-                if inside.any():
-                    yield batch if inside.all() else batch._replace(raw=raw.compress(inside, axis=1))
-
-    def values(self, columns: Sequence[int], select: Callable[[Batch], Batch] = lambda batch: batch) -> np.ndarray:
-        # Room for every decoded point: the pages that stay unused take no memory.
-        values, count = np.empty((len(columns), self.decoded_points)), 0
-        for batch in map(select, self.batches()):
-            count += batch.values(columns, out=values[:, count : count + batch.raw.shape[1]]).shape[1]
-        return values[:, :count]
+                if (inside := batch.inside(self.box, self.axes)).any():
+                    yield batch, inside
 
 
 class Catalog:

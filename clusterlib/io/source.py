@@ -51,10 +51,11 @@ class Batch(NamedTuple):
             integers = raw.astype(np.int32)
         return joined._replace(raw=integers) if np.array_equal(integers, raw) else joined
 
-    def values(self, columns: Sequence[int], out: np.ndarray | None = None) -> np.ndarray:
-        values = np.empty((len(columns), self.raw.shape[1])) if out is None else out
+    def values(self, columns: Sequence[int], at: np.ndarray | None = None, out: np.ndarray | None = None) -> np.ndarray:
+        values = np.empty((len(columns), self.raw.shape[1] if at is None else len(at))) if out is None else out
         for target, column in zip(values, columns, strict=True):
-            np.multiply(self.raw[column], self.scales[column], out=target)
+            target[:] = self.raw[column] if at is None else self.raw[column].take(at)
+            target *= self.scales[column]
             target += self.offsets[column]
         return values
 

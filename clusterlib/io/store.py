@@ -12,15 +12,20 @@ from typing import Any
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.core import codec_pipeline
 
 from clusterlib.errors import InputError, StoreError
 
 FORMAT_VERSION = 1
 # An array is one object, read a block at a time.
-BLOCK_POINTS = 32_768
+BLOCK_POINTS = 16_384
 _METADATA = "zarr.json"
 # Zarr gives this for whatever is missing from a shard. The last row of an array never holds it.
 _ABSENT = -(2**31)
+
+# Where Zarr has it, this pipeline saves a coroutine for every block. The parallelism is Dask's.
+_PIPELINE = {"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline", "codec_pipeline.max_workers": 1}
+_CONFIG = _PIPELINE if hasattr(codec_pipeline, "FusedCodecPipeline") else {}
 
 Record = dict[str, Any]
 
@@ -81,17 +86,18 @@ class Store:
         """Write an array of shape (rows, n)."""
         rows, count = values.shape
         block = max(min(count, BLOCK_POINTS), 1)
-        array = zarr.create_array(
-            self.path / name,
-            shape=values.shape,
-            dtype=values.dtype,
-            chunks=(rows, block),
-            shards=(rows, -(-count // block) * block) if count > block else None,
-            fill_value=_ABSENT,
-            compressors=[BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()],
-            config={"write_empty_chunks": True},
-        )
-        array[:] = values
+        with zarr.config.set(_CONFIG):
+            array = zarr.create_array(
+                self.path / name,
+                shape=values.shape,
+                dtype=values.dtype,
+                chunks=(rows, block),
+                shards=(rows, -(-count // block) * block) if count > block else None,
+                fill_value=_ABSENT,
+                compressors=[BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+                config={"write_empty_chunks": True},
+            )
+            array[:] = values
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
         return next(self.read_ranges(name, [(start, stop)]))
@@ -115,7 +121,8 @@ class Store:
     def _forgetting_damage(self, name: str) -> Iterator[None]:
         """Withdraw the record of a group that fails its checks, so that the next run makes it again."""
         try:
-            yield
+            with zarr.config.set(_CONFIG):
+                yield
         except (FileNotFoundError, ValueError, RuntimeError) as error:
             ((self.path / name).parent / _METADATA).unlink(missing_ok=True)
             raise StoreError(

@@ -94,7 +94,7 @@ def _seam_jobs(run: Run, tiling: Tiling, tiles: ClusteredTiles, offsets: np.ndar
 
 
 def _match_seams(store: Store, group: str, owners: dict[int, int], visitors: dict[int, int]) -> _Matched:
-    """Link the clusters of `owners` to those of `visitors` that hold their points in a halo. Both map tiles to offsets."""
+    """Link the clusters of `owners` to those of `visitors` with the same points. Both map tiles to offsets."""
     seams = {tile: _read_seam(store, f"{group}/{tile}") for tile in owners.keys() & visitors.keys()}
     index = merge.SeamIndex(list(seams.values()), [owners[tile] for tile in seams])
     links = [

@@ -133,6 +133,6 @@ def _review(run: Run, cloud: Cloud) -> None:
         distances = np.hypot(*Catalog(run.store, cloud.catalog.pieces, plane).sample())
         if np.count_nonzero(distances > LOCAL_REACH_METRES) > 0.01 * len(distances) + 1:
             raise InputError(
-                f"The cloud is in {columns.frame.crs_name} and reaches over {LOCAL_REACH_METRES // 1000} km from its first "
-                "points, too far to measure in one plane. Reproject it, or cluster its regions apart."
+                f"The cloud is in {columns.frame.crs_name} and reaches over {LOCAL_REACH_METRES // 1000} km from "
+                "its first points, too far to measure in one plane. Reproject it, or cluster its regions apart."
             )

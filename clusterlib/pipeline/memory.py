@@ -1,4 +1,4 @@
-"""How much memory a tile takes. `benchmarks/memory.py` compares these figures with measured peaks."""
+"""How much memory a tile takes. `benchmarks/scale.py` compares these figures with measured peaks."""
 
 from clusterlib.errors import InputError
 from clusterlib.units import format_bytes
@@ -17,8 +17,6 @@ def tile_bytes(points: int, dimensions: int) -> int:
 def points_that_fit(memory: int, dimensions: int) -> int:
     fitting = int(memory * _USABLE - WORKER_BYTES) // (tile_bytes(1, dimensions) - WORKER_BYTES)
     if fitting <= 0:
-        raise InputError(
-            f"A worker has {format_bytes(memory)} of memory and needs at least {format_bytes(WORKER_BYTES / _USABLE + 1e8)}. "
-            "Raise --memory."
-        )
+        least = format_bytes(WORKER_BYTES / _USABLE + 1e8)
+        raise InputError(f"A worker has {format_bytes(memory)} of memory and needs at least {least}. Raise --memory.")
     return min(fitting, 2**31 - 2**20)  # The kernel counts points in an int32.

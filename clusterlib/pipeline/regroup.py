@@ -1,8 +1,8 @@
 """A copy of scattered points in compact pieces.
 
-Survey files keep nearby points together, so a box meets few pieces. Points in random order, or tiles along an attribute,
-would make every box read from every piece. Each round here merges a bounded number of overlapping pieces and cuts them
-apart in space, so reads and objects grow with the points and the logarithm of their number, not with its square.
+Survey files keep nearby points together, so a box meets few pieces. Points in random order, or tiles along an
+attribute, would make every box read from every piece. Each round here merges a bounded number of overlapping pieces and
+cuts them apart in space, so reads and objects grow as n log n, and not as n squared.
 """
 
 from functools import partial

@@ -49,9 +49,9 @@ class TileRead(NamedTuple):
         """Columns and rows of the selected points. The owned ones have the same order whatever the halo."""
         owned = []
 
-        def select(batch: Batch) -> Batch:
+        def select(batch: Batch) -> np.ndarray:
             owned.append(int(np.count_nonzero(batch.inside(self.box, self.with_halo.axes))))
-            return self.selection.apply(batch)
+            return self.selection.flags(batch)
 
         values = self.with_halo.values([*columns, ROW], select)
         check_count("A tile's blocks", sum(owned), self.count)

@@ -83,11 +83,11 @@ class Selection:
         classes = tuple(sorted(set(settings.classes))) if settings.classes else None
         return cls(classes, tuple(sorted(set(settings.exclude_classes))))
 
-    def apply(self, batch: Batch) -> Batch:
+    def flags(self, batch: Batch) -> np.ndarray:
         classes = batch.raw[_ALWAYS.index(CLASSIFICATION)]
         chosen = batch.raw[_ALWAYS.index(WITHHELD)] == 0
         if self.classes:
             chosen &= np.isin(classes, self.classes)
         if self.excluded_classes:
             chosen &= ~np.isin(classes, self.excluded_classes)
-        return batch if chosen.all() else batch._replace(raw=batch.raw.compress(chosen, axis=1))
+        return chosen

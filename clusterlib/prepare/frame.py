@@ -53,9 +53,7 @@ def choose_frame(sources: Sequence[Source], given_unit: str | None) -> tuple[Fra
     _check_agreement(described)
     first, reference = described[0], described[0].georeference
     if others := [source for source in sources if source.points != 0 and not any(source.georeference[:3])]:
-        notes.append(
-            f"{len(others)} of the files, such as {others[0].path.name}, have no CRS and take that of {first.path.name}."
-        )
+        notes.append(f"Files without a CRS, such as {others[0].path.name}, take that of {first.path.name}.")
 
     centre = _centre_in_degrees(first) if _needs_projection(reference) else None
     if centre is None and reference.unit is None:

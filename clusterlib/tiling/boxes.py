@@ -60,8 +60,10 @@ def cut_to_size(box: Box, points: np.ndarray, most: int) -> list[tuple[Box, int]
             continue
         lower, upper = box.split(*cut)
         below = points[cut[0]] < cut[1]
-        pending.append((upper, points.compress(~below, axis=1)))
-        pending.append((lower, points.compress(below, axis=1)))
+        if wanted == 2 and max(counts := (np.count_nonzero(below), np.count_nonzero(~below))) <= most:
+            done += [(lower, int(counts[0])), (upper, int(counts[1]))]
+        else:
+            pending += [(upper, points.compress(~below, axis=1)), (lower, points.compress(below, axis=1))]
     return done
 
 

@@ -1,7 +1,7 @@
 """The merge of local clusters across seams. It works on clusters, never on all the points.
 
-scikit-learn numbers clusters by their lowest core row, and gives a border point to the lowest-numbered cluster among its
-core neighbours. Neither rule mentions an order of visits, so both can be applied after the tiles are done.
+scikit-learn numbers clusters by their lowest core row, and gives a border point to the lowest-numbered cluster among
+its core neighbours. Neither rule mentions an order of visits, so both can be applied after the tiles are done.
 """
 
 from collections.abc import Sequence
