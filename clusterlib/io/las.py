@@ -84,7 +84,7 @@ class LasSource(Source):
         assert isinstance(span, LasSpan) and tuple(columns[:3]) == COORDINATES
         batch = self._decode(span, columns, use_pdal=reader == "pdal" and self._suits_pdal(columns))
         integers = batch.raw[:3].astype(np.int32, copy=False)
-        if self._beyond_header_bounds(integers):
+        if self._beyond_header_bounds(integers) or self._may_hide_points(span):
             self.verify(span)
         memo: dict[str, Any] = {"checksums": [zlib.crc32(axis.data) for axis in integers]}
         if self.layout.point_format >= 9:
@@ -132,6 +132,11 @@ class LasSource(Source):
         extremes = np.array([integers.min(axis=1), integers.max(axis=1)]) * header["scales"] + header["offsets"]
         (high, low), slack = header["max_min"].T, np.abs(header["scales"])
         return not ((extremes >= low - slack) & (extremes <= high + slack)).all()
+
+    def _may_hide_points(self, span: Span) -> bool:
+        """Before format 6, the last chunk gives only as many points as the header asks for."""
+        is_last = span.start + span.count == self.layout.points
+        return is_last and int(self.layout.header["legacy_by_return"].sum()) > self.layout.points
 
     def output_suffix(self, memos: Sequence[dict[str, Any]]) -> str:
         # lazrs garbles the wave packets of formats 9 and 10 when points come from several scanner channels.

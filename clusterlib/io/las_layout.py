@@ -25,6 +25,7 @@ _FIELDS = {
     "point_format": (104, "u1"),
     "record_size": (105, "<u2"),
     "legacy_points": (107, "<u4"),
+    "legacy_by_return": (111, "5<u4"),
     "scales": (131, "3<f8"),
     "offsets": (155, "3<f8"),
     "max_min": (179, "(3,2)<f8"),
@@ -153,6 +154,12 @@ def read_chunks(path: Path, file: BinaryIO, layout: Layout, laszip: bytes) -> np
             path, f"its header counts {layout.points:,} points, but its chunks hold about {chunks[-1, 0]:,.0f}"
         )
     chunks[-1, 0] = layout.points
+    if layout.point_format >= 6 and layout.points:
+        # In these formats a chunk states its count, after its first point.
+        row, position = chunks[np.searchsorted(chunks[:, 0], layout.points) - 1].astype(int).tolist()
+        position += layout.record_size
+        if (held := row + int.from_bytes(read_range(file, position, position + 4), "little")) != layout.points:
+            raise damaged(path, f"its header counts {layout.points:,} points, but it holds {held:,}")
     if np.diff(chunks[:, 0]).max(initial=0) > MOST_CHUNK_POINTS:
         raise damaged(path, f"it is compressed in chunks of over {MOST_CHUNK_POINTS:,} points, which is the limit")
     return chunks.astype(np.int64)

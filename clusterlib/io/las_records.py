@@ -49,7 +49,7 @@ def verify_chunks(path: Path, layout: Layout, laszip: bytes, span: LasSpan) -> N
     with decoding(path):
         for first_row, size, records in _chunks(path, layout, laszip, span):
             if layout.compressed and abs(len(compress_chunk(records, laszip)) - size) > _ENCODER_SLACK:
-                raise damaged(path, f"its compressed points are damaged after point {first_row:,}")
+                raise damaged(path, f"its compressed points are damaged or miscounted after point {first_row:,}")
 
 
 def compress_chunk(records: np.ndarray, laszip: bytes) -> bytes:

@@ -41,10 +41,11 @@ class Store:
 
     path: Path
 
+    def exists(self) -> bool:
+        return (self.path / _METADATA).exists()
+
     def create(self) -> None:
-        if (self.path / _METADATA).exists():
-            self.check_version()
-        else:
+        if not self.exists():
             zarr.create_group(self.path, attributes={"pointquilt_format": FORMAT_VERSION})
 
     def check_version(self) -> None:

@@ -71,6 +71,7 @@ class TextSource(Source):
         positions = [self._position(name) for name in columns]
         first_row = 0
         for table in self._tables():
+            self._check_quotes(table, first_row)
             values = np.array([self._numbers(table, position, first_row) for position in positions])
             yield Part(Batch.of(values), {"checksum": _checksum(table)})
             first_row += len(table)
@@ -167,9 +168,26 @@ class TextSource(Source):
         numbers = values.to_numpy()
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
+    def _check_quotes(self, table: "pyarrow.Table", first_row: int) -> None:
+        """A quote that is never closed would swallow the rows after it without an error."""
+        import pyarrow.compute as pc
+
+        swallowed_row = f"[\\r\\n](?:[^\\r\\n]*{self.delimiter}){{{min(len(self.names) - 1, 100)}}}"
+        for column in table.columns:
+            if any(_holds(chunk, b"\r\n") for chunk in column.chunks):
+                row = pc.index(pc.match_substring_regex(column, swallowed_row), True).as_py()
+                if row >= 0:
+                    raise InputError(
+                        f"{self.path}: a quote in row {first_row + row + 2:,} is not closed. Close or remove it."
+                    )
+
     def _needs_quotes(self, batch: "pyarrow.RecordBatch") -> bool:
-        texts = [column.buffers()[2].to_pybytes() for column in batch.columns[:-1]]
-        return any(mark in text for text in texts for mark in (self.delimiter.encode(), b'"', b"\n", b"\r"))
+        return any(_holds(column, self.delimiter.encode() + b'"\r\n') for column in batch.columns[:-1])
+
+
+def _holds(texts: "pyarrow.Array", characters: bytes) -> bool:
+    joined = texts.buffers()[2].to_pybytes()
+    return any(character in joined for character in characters)
 
 
 def _checksum(table: "pyarrow.Table") -> int:

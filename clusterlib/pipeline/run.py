@@ -31,6 +31,8 @@ class Run:
         self.output = OutputFolder(Path(output).expanduser().resolve())
         self.store = Store(self.output.store)
         self.output.check_usable()
+        if self.store.exists():
+            self.store.check_version()
         self.survey = open_survey(inputs, self.output.path, settings)
         if settings.eps is None:
             raise InputError(
