@@ -157,7 +157,9 @@ class Catalog:
         return BoxRead(self.store, box, self.axes, reads)
 
     def _meeting(self, box: Box) -> list[Piece]:
-        return [self.pieces[index] for index in np.flatnonzero(box.meets(self.bounds[:, 0], self.bounds[:, 1]))]
+        return [
+            self.pieces[index] for index in np.flatnonzero(box.meets(self.bounds[:, 0], self.bounds[:, 1])).tolist()
+        ]
 
 
 def _encode(values: np.ndarray) -> str:

@@ -41,7 +41,7 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
     by_row = regroup(run, workers, "Ordering labels", labels.identity, labels.catalog, labels.catalog.count)
     names = [f"{POINTS}/{stem}{_suffix(run, file)}" for stem, file in zip(run.survey.stems, cloud.files, strict=True)]
     run.output.check_free(names)
-    jobs = []
+    jobs: list[Job[_Fragment]] = []
     for file, name in zip(cloud.files, names, strict=True):
         for span, parts in file.spans:
             reads = [(LabelRead.of_rows(by_row, labels.lookup, p.first_row, p.piece.count), p.memo) for p in parts]

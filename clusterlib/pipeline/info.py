@@ -16,7 +16,8 @@ from clusterlib.settings import Settings
 def describe(inputs: Sequence[str], settings: Settings) -> dict[str, Any]:
     """`problems` would stop a run, and `warnings` would not."""
     sources, problems = open_sources(inputs)
-    files, warnings = [], []
+    files: list[dict[str, Any]] = []
+    warnings: list[str] = []
     for source in sources:
         try:
             files.append(_describe_file(source, warnings))

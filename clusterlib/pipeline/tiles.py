@@ -40,7 +40,7 @@ class Tiling:
 
 class TileRead(NamedTuple):
     box: Box
-    count: int
+    owned_points: int
     with_halo: BoxRead
     selection: Selection
     in_row_order: bool
@@ -54,7 +54,7 @@ class TileRead(NamedTuple):
             return self.selection.flags(batch)
 
         values = self.with_halo.values([*columns, ROW], select)
-        check_count("A tile's blocks", sum(owned), self.count)
+        check_count("A tile's blocks", sum(owned), self.owned_points)
         if not self.in_row_order:
             # Labels are stored in this order, and are looked up by row.
             values = values.take(np.argsort(values[ROW]), axis=1)

@@ -28,7 +28,7 @@ class Frame:
 
     def measure(self, xyz: np.ndarray) -> np.ndarray:
         """The `changed` coordinates of points of shape (3, n)."""
-        measured = []
+        measured: list[np.ndarray] = []
         if self.projection:
             from pyproj import Transformer
 

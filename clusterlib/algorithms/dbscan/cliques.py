@@ -8,6 +8,7 @@ is monotonic, so they never disagree with them.
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from clusterlib.algorithms.dbscan.forest import find, unite
 from clusterlib.algorithms.dbscan.grid import Grid
@@ -170,7 +171,7 @@ def _measure(points: np.ndarray, start: int, stop: int, box: np.ndarray) -> floa
     diagonal = 0.0
     for axis in range(len(points)):
         low = high = points[axis, start]
-        for point in range(np.uint64(start), np.uint64(stop)):
+        for point in range(uint64(start), uint64(stop)):
             low, high = min(low, points[axis, point]), max(high, points[axis, point])
         box[0, axis], box[1, axis] = low, high
         diagonal += (high - low) * (high - low)

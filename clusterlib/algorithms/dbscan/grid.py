@@ -5,8 +5,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64, uint32, uint64
 
-from clusterlib.algorithms.dbscan.lanes import ALL_LANES, LANES, below_bits, count_bits
+from clusterlib.algorithms.dbscan.lanes import ALL_LANES, LANES, UNROLLED_DIMENSIONS, below_bits, count_bits
 from clusterlib.algorithms.jit import inlined, kernel
 from clusterlib.tiling.boxes import widest_axes
 
@@ -23,7 +24,8 @@ class Grid(NamedTuple):
     order: np.ndarray  # where each point was in the input
     octants: np.ndarray  # each point's cell key * 8 + its octant
     keys: np.ndarray  # of each cell, ascending, then padding
-    starts: np.ndarray  # first point of each cell, then n
+    starts: np.ndarray  # first point of each cell, then n as padding
+    cells: int
     run_offsets: np.ndarray  # from a cell's key to the first key of each run of three neighbouring cells
 
 
@@ -65,15 +67,15 @@ def build_grid(points: np.ndarray, eps: float) -> Grid:
 
     steps = itertools.product(*[(-stride, 0, stride) for stride in strides[:-1]])
     grid = Grid(
-        points=np.zeros((dimensions, count + LANES)),
+        points=np.zeros((max(dimensions, UNROLLED_DIMENSIONS), count + LANES)),
         order=np.empty(count, np.int32),
         octants=packed,
         keys=np.empty(count + 2 * LANES, np.int64),
-        starts=np.empty(count + 1, np.int32),
-        run_offsets=np.array([sum(step) - 1 for step in steps], np.int64),
+        starts=np.empty(count + 2 * LANES, np.int32),
+        cells=0,
+        run_offsets=np.array([sum(step) - 1 for step in sorted(steps, key=np.count_nonzero)], np.int64),
     )
-    cells = _unpack(grid, points, index_bits)
-    return grid._replace(starts=grid.starts[: cells + 1])
+    return grid._replace(cells=_unpack(grid, points, index_bits))
 
 
 @kernel
@@ -108,12 +110,11 @@ def _unpack(grid: Grid, points: np.ndarray, index_bits: int) -> int:
         grid.starts[cells] = point
         cells += key != previous
         previous = key
-    grid.starts[cells] = count
     for padding in range(cells, cells + 2 * LANES):
-        grid.keys[padding] = np.iinfo(np.int64).max
+        grid.keys[padding], grid.starts[padding] = np.iinfo(np.int64).max, count
     for axis in range(len(points)):
         for point in range(count):
-            grid.points[axis, point] = points[axis, np.uint32(grid.order[point])]
+            grid.points[axis, point] = points[axis, uint32(grid.order[point])]
     return cells
 
 
@@ -126,7 +127,7 @@ def new_strips(grid: Grid) -> Strips:
 @inlined
 def find_strips(grid: Grid, cell: int, strips: Strips) -> int:
     """List the points of `cell` and of the cells around it in `strips`, and return the number of strips."""
-    found = np.uint64(0)
+    found = uint64(0)
     for run in range(len(grid.run_offsets)):
         key = grid.keys[cell] + grid.run_offsets[run]
         cursor = strips.cursors[run]
@@ -135,12 +136,12 @@ def find_strips(grid: Grid, cell: int, strips: Strips) -> int:
         first = cursor + count_bits(below_bits(grid.keys, cursor, key))
         beyond = cursor + count_bits(below_bits(grid.keys, cursor, key + 3))
         strips.cursors[run] = first
-        start, stop = np.int64(grid.starts[np.uint64(first)]), np.int64(grid.starts[np.uint64(beyond)])
+        start, stop = int64(grid.starts[uint64(first)]), int64(grid.starts[uint64(beyond)])
         while stop - start > LANES:
             strips.starts[found], strips.masks[found] = start, ALL_LANES
-            found += np.uint64(1)
+            found += uint64(1)
             start += LANES
         # Written even when empty: a branch here could not be predicted.
         strips.starts[found], strips.masks[found] = start, (1 << (stop - start)) - 1
-        found += np.uint64(stop > start)
-    return int(found)
+        found += uint64(stop > start)
+    return int64(found)

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from numba import uint64
 
 from clusterlib.algorithms.dbscan.merge import SeamIndex, halo_width, label_offsets, number_clusters
 from clusterlib.algorithms.dbscan.tile import ClusteredTile, cluster_tile
@@ -90,11 +91,11 @@ def _measure_blocks(points: np.ndarray, bounds: np.ndarray, thread: int, threads
 def _select(points: np.ndarray, blocks: np.ndarray, low: np.ndarray, high: np.ndarray, rows: np.ndarray) -> int:
     count = 0
     for block in blocks:
-        for row in range(np.uint64(block * _BLOCK_POINTS), np.uint64(min((block + 1) * _BLOCK_POINTS, len(points)))):
+        for row in range(uint64(block * _BLOCK_POINTS), uint64(min((block + 1) * _BLOCK_POINTS, len(points)))):
             inside = True
             for axis in range(points.shape[1]):
                 inside &= (low[axis] <= points[row, axis]) & (points[row, axis] < high[axis])
-            rows[np.uint64(count)] = row
+            rows[uint64(count)] = row
             count += inside
     return count
 
@@ -103,7 +104,7 @@ def _select(points: np.ndarray, blocks: np.ndarray, low: np.ndarray, high: np.nd
 def _gather(points: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     for position in range(len(rows)):
         for axis in range(points.shape[1]):
-            out[axis, position] = points[np.uint64(rows[position]), axis]
+            out[axis, position] = points[uint64(rows[position]), axis]
 
 
 @kernel

@@ -13,6 +13,8 @@ from numba.extending import intrinsic
 
 LANES = 16
 ALL_LANES = (1 << LANES) - 1
+# Points have at least this many dimensions; rows of zeros change no distance.
+UNROLLED_DIMENSIONS = 3
 
 _INT = ir.IntType(64)
 
@@ -41,12 +43,18 @@ def near_bits(_context: Any, points: Any, start: Any, centre: Any, limit: Any) -
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(points)(context, builder, arguments[0])
         dimensions, width = cgutils.unpack_tuple(builder, array.shape)
-        total = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(ir.DoubleType(), LANES), None))
-        with cgutils.for_range(builder, dimensions) as loop:
-            axis = builder.gep(array.data, [builder.mul(loop.index, width)])
+        total = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(ir.DoubleType(), LANES), -0.0))
+
+        def add_square(dimension: Any) -> None:
+            axis = builder.gep(array.data, [builder.mul(dimension, width)])
             others = _load(builder, builder.gep(axis, [arguments[1]]), ir.DoubleType())
             step = builder.fsub(others, _spread(builder, builder.load(builder.gep(axis, [arguments[2]]))))
             builder.store(builder.fadd(builder.load(total), builder.fmul(step, step)), total)
+
+        for dimension in range(UNROLLED_DIMENSIONS):
+            add_square(_INT(dimension))
+        with cgutils.for_range(builder, dimensions, start=_INT(UNROLLED_DIMENSIONS)) as loop:
+            add_square(loop.index)
         return _bits(builder, builder.fcmp_ordered("<=", builder.load(total), _spread(builder, arguments[3])))
 
     if points != types.float64[:, ::1]:

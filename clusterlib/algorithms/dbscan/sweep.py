@@ -1,14 +1,25 @@
 """The point-by-point passes over the grid. In `labels`, core points have a label from 0 up and all others are below."""
 
 import numpy as np
+from numba import int64, uint32, uint64
 
 from clusterlib.algorithms.dbscan.forest import find, unite
 from clusterlib.algorithms.dbscan.grid import Grid, Strips, find_strips
-from clusterlib.algorithms.dbscan.lanes import above_bits, count_bits, equal_bits, lowest_bit, near_bits
+from clusterlib.algorithms.dbscan.lanes import (
+    LANES,
+    above_bits,
+    below_bits,
+    count_bits,
+    equal_bits,
+    lowest_bit,
+    near_bits,
+)
 from clusterlib.algorithms.jit import inlined, kernel
 
 NOISE = -1
 UNDECIDED = -2
+# Around a cell with more strips than this, it pays to rank them so that a scan can stop early.
+_FEW_STRIPS = 12
 
 
 @kernel
@@ -19,24 +30,34 @@ def link_core_points(
 
     A new core point is united with every neighbour that is already labelled, so each pair of core neighbours is united
     when the later of the two is reached. One scan both counts the neighbours and checks the usual case, in which all
-    the labelled ones carry the label of the point before.
+    the labelled ones carry the label of the point before. Strips that hold no other label can add nothing once the
+    point is known to be core and to have a labelled neighbour.
     """
     guess = 0
-    for cell in range(len(grid.starts) - 1):
-        found = 0
-        for point in range(np.int64(grid.starts[cell]), np.int64(grid.starts[cell + 1])):
+    for cell in range(grid.cells):
+        found, required, ranked_for = 0, 0, NOISE
+        for point in range(uint64(grid.starts[cell]), uint64(grid.starts[cell + 1])):
             if labels[point] != UNDECIDED:
                 continue
             if found == 0:
-                found = find_strips(grid, cell, strips)
+                found = required = find_strips(grid, cell, strips)
+            if found > _FEW_STRIPS and used and ranked_for != guess:
+                required, ranked_for = _foreign_strips_first(strips, found, labels, parents, guess), guess
             neighbours, labelled, differing = 0, 0, 0
-            for strip in range(found):
+            for strip in range(uint64(required)):
                 start = strips.starts[strip]
                 near = near_bits(grid.points, start, point, limit) & strips.masks[strip]
                 neighbours += count_bits(near)
                 near &= above_bits(labels, start, NOISE)
                 labelled |= near
                 differing |= near & ~equal_bits(labels, start, guess)
+            for strip in range(uint64(required), uint64(found)):
+                if neighbours >= min_samples and labelled:
+                    break
+                start = strips.starts[strip]
+                near = near_bits(grid.points, start, point, limit) & strips.masks[strip]
+                neighbours += count_bits(near)
+                labelled |= near & above_bits(labels, start, NOISE)
             if neighbours < min_samples:
                 if neighbours == 1:
                     labels[point] = NOISE
@@ -48,6 +69,23 @@ def link_core_points(
                 used += 1
             labels[point] = guess
     return used
+
+
+@inlined
+def _foreign_strips_first(strips: Strips, found: int, labels: np.ndarray, parents: np.ndarray, label: int) -> int:
+    """Move the strips that hold core points of other sets than `label`'s to the front, and return their number."""
+    foreign, root = 0, find(parents, label)
+    for strip in range(found):
+        start, mask = strips.starts[strip], strips.masks[strip]
+        others = mask & above_bits(labels, start, NOISE) & ~equal_bits(labels, start, label)
+        while others and find(parents, labels[start + lowest_bit(others)]) == root:
+            labels[start + lowest_bit(others)] = label
+            others &= others - 1
+        if others:
+            strips.starts[strip], strips.masks[strip] = strips.starts[foreign], strips.masks[foreign]
+            strips.starts[foreign], strips.masks[foreign] = start, mask
+            foreign += 1
+    return foreign
 
 
 @inlined
@@ -78,25 +116,28 @@ def attach_border_points(
     """
     contests = {(0, 0): 0}
     contests.clear()
-    for cell in range(len(grid.starts) - 1):
-        found = 0
-        for point in range(np.int64(grid.starts[cell]), np.int64(grid.starts[cell + 1])):
-            label = np.int64(labels[point])
-            core[np.uint32(grid.order[point])] = label >= 0
-            if label == UNDECIDED:
-                if found == 0:
-                    found = find_strips(grid, cell, strips)
-                label = np.int64(NOISE)
-                cluster = _lowest_cluster_above(grid, strips, found, point, limit, labels, NOISE)
-                while cluster[0] >= 0:
-                    if label == NOISE:
-                        label = cluster[0]
-                    else:
-                        label = contests.setdefault((label, cluster[0]), clusters + len(contests))
-                    if not cluster[1]:
-                        break
-                    cluster = _lowest_cluster_above(grid, strips, found, point, limit, labels, cluster[0])
-            out[np.uint32(grid.order[point])] = label
+    for point in range(len(out)):
+        position = uint32(grid.order[point])
+        out[position], core[position] = labels[point], labels[point] >= 0
+    cell, found = 0, 0
+    for block in range(0, len(out), LANES):
+        waiting = equal_bits(labels, block, UNDECIDED) & ((1 << min(len(out) - block, LANES)) - 1)
+        while waiting:
+            point = block + lowest_bit(waiting)
+            waiting &= waiting - 1
+            if found == 0 or point >= grid.starts[cell + 1]:
+                while grid.starts[cell + LANES] <= point:
+                    cell += LANES
+                cell += count_bits(below_bits(grid.starts, cell + 1, point + 1))
+                found = find_strips(grid, cell, strips)
+            label, more = _lowest_cluster_above(grid, strips, found, point, limit, labels, int64(NOISE))
+            rival = label
+            while more:
+                rival, more = _lowest_cluster_above(grid, strips, found, point, limit, labels, rival)
+                if (label, rival) not in contests:
+                    contests[label, rival] = clusters + len(contests)
+                label = contests[label, rival]
+            out[uint32(grid.order[point])] = label
     pairs = np.empty((len(contests), 2), np.int32)
     for (first, second), label in contests.items():
         pairs[label - clusters, 0], pairs[label - clusters, 1] = first, second
@@ -108,17 +149,17 @@ def _lowest_cluster_above(
     grid: Grid, strips: Strips, found: int, point: int, limit: float, labels: np.ndarray, floor: int
 ) -> tuple[int, bool]:
     """The lowest label above `floor` among a point's core neighbours, and whether there are more."""
-    lowest, more = np.int64(NOISE), False
+    lowest, more = int64(NOISE), False
     for strip in range(found):
         start = strips.starts[strip]
         others = _core_neighbours(grid, strips, strip, point, limit, labels)
         others &= above_bits(labels, start, floor) & ~equal_bits(labels, start, lowest)
         while others:
-            label = np.int64(labels[start + lowest_bit(others)])
+            label = int64(labels[start + lowest_bit(others)])
             more = lowest != NOISE
             lowest = min(lowest, label) if more else label
             others &= ~equal_bits(labels, start, label)
-    return int(lowest), more
+    return lowest, more
 
 
 @inlined
