@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from clusterlib.errors import PointquiltError
+
 Result = TypeVar("Result")
+
+_BUNDLE_POINTS = 500_000
+_BUNDLE_JOBS = 64
+_BUNDLES_A_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,28 @@ class Workers(Protocol):
         """The results in the order of the jobs. The first failure stops the rest and is raised."""
 
 
-@dataclass(frozen=True)
-class InProcess:
-    """Runs jobs one by one, here."""
+def run_jobs(title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+    """Run jobs one by one, here. An unexpected error is told which job it came from."""
+    results = []
+    for job in jobs:
+        try:
+            results.append(job.call())
+        except Exception as error:
+            if not isinstance(error, PointquiltError):
+                error.add_note(f"While {title.lower()} {job.name}.")
+            raise
+    return results
 
-    memory: int = 2**62
 
-    def run(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
-        return [job.call() for job in jobs]
+def bundle(jobs: Sequence[Job[Result]], threads: int) -> list[list[int]]:
+    """The jobs' positions in groups that are each worth a round trip to a worker, the largest first."""
+    share = max(len(jobs) // (_BUNDLES_A_THREAD * threads), 1)
+    bundles: list[list[int]] = []
+    points = 0
+    for number in sorted(range(len(jobs)), key=lambda number: -jobs[number].points):
+        if not bundles or points + jobs[number].points > _BUNDLE_POINTS or len(bundles[-1]) >= min(share, _BUNDLE_JOBS):
+            bundles.append([])
+            points = 0
+        bundles[-1].append(number)
+        points += jobs[number].points
+    return bundles

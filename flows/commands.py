@@ -81,6 +81,6 @@ def _show_facts(facts: dict[str, Any]) -> None:
         lines |= {"CRS": facts["crs"] or "none", "Unit": facts["unit"] + ("" if facts["crs"] else " (assumed)")}
     lines["Dimensions"] = ", ".join(facts["dimensions"])
     memory = format_bytes(facts["memory_per_worker_bytes"])
-    lines["Plan"] = f"about {counted(facts['planned_tiles'], 'tile')}, and {memory} for each worker plus the halo"
+    lines["Plan"] = f"{counted(facts['planned_tiles'], 'tile')} or a few more, and about {memory} for each worker"
     for name, value in [*lines.items(), *(("Warning", warning) for warning in facts["warnings"])]:
         print(f"{name + ':':<12}{value}")

@@ -3,16 +3,17 @@
 import itertools
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed
 
-from clusterlib.errors import PointquiltError, WorkerLostError
+from clusterlib.errors import WorkerLostError
 from clusterlib.tasks.progress import Meter
-from clusterlib.workers import Job, Result
+from clusterlib.workers import Job, Result, bundle, run_jobs
 
 # Enough to keep every thread busy, and few enough that 100,000 tiles never weigh on the scheduler.
-_JOBS_A_THREAD = 3
+_TASKS_A_THREAD = 3
 
 
 class DaskWorkers:
@@ -24,42 +25,41 @@ class DaskWorkers:
             return []
         meter = Meter(title, [job.points for job in jobs])
         results: list[Any] = [None] * len(jobs)
-        # The largest go first, so that no worker is left with a long job at the end.
-        waiting = iter(sorted(range(len(jobs)), key=lambda number: -jobs[number].points))
-        running: dict[Future, int] = {}
+        threads = max(sum(self.client.nthreads().values()), 1)
+        waiting = iter(bundle(jobs, threads))
+        running: dict[Future, list[int]] = {}
         finished = as_completed(loop=self.client.loop)
 
         def submit(count: int) -> None:
-            for number in itertools.islice(waiting, count):
-                future = self.client.submit(jobs[number].call, key=f"{title.lower()}-{uuid.uuid4().hex}")
-                running[future] = number
+            for numbers in itertools.islice(waiting, count):
+                # As one callable, so that Dask does not search the arguments for futures.
+                call = partial(run_jobs, title, [jobs[number] for number in numbers])
+                future = self.client.submit(call, key=f"{title.lower()}-{uuid.uuid4().hex}")
+                running[future] = numbers
                 finished.add(future)
 
         try:
-            submit(_JOBS_A_THREAD * max(sum(self.client.nthreads().values()), 1))
+            submit(_TASKS_A_THREAD * threads)
             for future in finished:
-                number = running.pop(future)
-                results[number] = _result(future, title, jobs[number])
+                numbers = running.pop(future)
+                outcomes = _outcomes(future, title, [jobs[number].name for number in numbers])
                 # A future that is still held would run again if its worker died.
                 future.release()
                 submit(1)
-                meter.advance(jobs[number].points)
+                for number, outcome in zip(numbers, outcomes, strict=True):
+                    results[number] = outcome
+                meter.advance([jobs[number].points for number in numbers])
         finally:
             if running:
                 self.client.cancel(list(running))
         return results
 
 
-def _result(future: Future, title: str, job: Job[Result]) -> Any:
+def _outcomes(future: Future, title: str, names: list[str]) -> Any:
     try:
         return future.result()
     except KilledWorker:
         raise WorkerLostError(
-            f"{title} {job.name} killed every worker that tried it, most likely for lack of memory. "
-            "Raise --memory or lower --tile-points, and run again to resume."
+            f"{title} {' or '.join(dict.fromkeys(names))} killed every worker that tried it, most likely for lack of "
+            "memory. Raise --memory or lower --tile-points, and run again to resume."
         ) from None
-    except PointquiltError:
-        raise
-    except Exception as error:
-        error.add_note(f"While {title.lower()} {job.name}.")
-        raise

@@ -40,9 +40,9 @@ class Meter:
         self._artifact: UUID | None = None
         self._report()
 
-    def advance(self, points: int) -> None:
-        self._points += points
-        self._jobs_left -= 1
+    def advance(self, job_points: list[int]) -> None:
+        self._points += sum(job_points)
+        self._jobs_left -= len(job_points)
         self._report()
 
     def _report(self) -> None:

@@ -1,7 +1,7 @@
 """LAS, LAZ and COPC files as sources."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -78,7 +78,7 @@ class LasSource(Source):
     def first_points(self) -> np.ndarray:
         if not self.layout.points:
             return np.empty((2, 0))
-        return self._decode(self._span(0, min(self.layout.points, 1000)), COORDINATES, use_pdal=False).values([0, 1])
+        return self._decode(self._span(0, min(self.layout.points, 100)), COORDINATES, use_pdal=False).values([0, 1])
 
     def read(self, span: Span, columns: Sequence[str], reader: str) -> Iterator[Part]:
         assert isinstance(span, LasSpan) and tuple(columns[:3]) == COORDINATES
@@ -105,8 +105,9 @@ class LasSource(Source):
 
     def _decode(self, span: LasSpan, columns: Sequence[str], use_pdal: bool) -> Batch:
         point_format = self.layout.point_format
+        batches: Iterable[list[np.ndarray]]
         if use_pdal:
-            batches = pdal_reader.stream_columns(self.path, self.layout, span, columns)
+            batches = [pdal_reader.read_columns(self.path, self.layout, span, columns)]
         else:
             batches = (
                 [las_fields.column(records, name, point_format, self.extras) for name in columns]

@@ -36,8 +36,8 @@ def decoding(path: Path) -> Iterator[None]:
 
 def read_records(path: Path, layout: Layout, laszip: bytes, span: LasSpan) -> Iterator[np.ndarray]:
     """The span's records, a chunk at a time, as bytes of shape (n, record size)."""
-    for first_row, _, records in _chunks(path, layout, laszip, span):
-        yield records[max(span.start - first_row, 0) : span.start + span.count - first_row]
+    for first_row, _, records in _chunks(path, layout, laszip, span, span.start + span.count):
+        yield records[max(span.start - first_row, 0) :]
 
 
 def verify_chunks(path: Path, layout: Layout, laszip: bytes, span: LasSpan) -> None:
@@ -47,7 +47,7 @@ def verify_chunks(path: Path, layout: Layout, laszip: bytes, span: LasSpan) -> N
     different number of bytes than the chunk has.
     """
     with decoding(path):
-        for first_row, size, records in _chunks(path, layout, laszip, span):
+        for first_row, size, records in _chunks(path, layout, laszip, span, layout.points):
             if layout.compressed and abs(len(compress_chunk(records, laszip)) - size) > _ENCODER_SLACK:
                 raise damaged(path, f"its compressed points are damaged or miscounted after point {first_row:,}")
 
@@ -59,18 +59,21 @@ def compress_chunk(records: np.ndarray, laszip: bytes) -> bytes:
     return bytes(framed[8 : int.from_bytes(framed[:8], "little")])
 
 
-def _chunks(path: Path, layout: Layout, laszip: bytes, span: LasSpan) -> Iterator[tuple[int, int, np.ndarray]]:
-    """(first row, stored size, records) of each chunk. laspy's own `seek` lands on wrong points in COPC files."""
+def _chunks(
+    path: Path, layout: Layout, laszip: bytes, span: LasSpan, end: int
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """(first row, stored size, records) of each chunk, up to row `end`. laspy's `seek` misses in COPC files."""
     edges = span.chunks.tolist()
     with decoding(path), path.open("rb") as file:
         for (row, start), (next_row, stop) in pairwise(edges):
-            if next_row == row:
+            count = min(next_row, end) - row
+            if count == 0:
                 continue
             data = read_range(file, start, stop)
             if len(data) < stop - start:
                 raise damaged(path, f"it is truncated after point {row:,}")
-            records = np.frombuffer(data, np.uint8)
+            records = np.frombuffer(data, np.uint8)[: count * layout.record_size]
             if layout.compressed:
-                records = np.empty((next_row - row) * layout.record_size, np.uint8)
-                lazrs.decompress_points_with_chunk_table(data, laszip, records, [(next_row - row, len(data))])
+                records = np.empty(count * layout.record_size, np.uint8)
+                lazrs.decompress_points_with_chunk_table(data, laszip, records, [(count, len(data))])
             yield row, len(data), records.reshape(-1, layout.record_size)

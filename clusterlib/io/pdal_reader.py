@@ -1,13 +1,12 @@
-"""Streaming of LAS, LAZ and COPC through PDAL."""
+"""Ranges of LAS, LAZ and COPC files, decoded by PDAL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from clusterlib.io.las_layout import Layout
-from clusterlib.io.las_records import CHUNK_POINTS
 from clusterlib.io.source import Span, damaged
 from clusterlib.names import CLASSIFICATION, COORDINATES
 
@@ -18,18 +17,20 @@ def pdal_installed() -> bool:
     return find_spec("pdal") is not None
 
 
-def stream_columns(path: Path, layout: Layout, span: Span, columns: Sequence[str]) -> Iterator[list[np.ndarray]]:
-    """The span's standard dimensions, a batch at a time, with the values that `las_fields.column` gives."""
+def read_columns(path: Path, layout: Layout, span: Span, columns: Sequence[str]) -> list[np.ndarray]:
+    """The span's standard dimensions, with the values that `las_fields.column` gives."""
     import pdal
 
     # A `count` that runs past the end of the file makes PDAL hang; spans are checked against the chunk table.
-    reader = pdal.Reader.las(str(path), start=span.start, count=span.count, threads=1, nosrs=True)
-    wanted = list(dict.fromkeys([*COORDINATES, *columns, "Overlap"]))
+    pipeline = pdal.Reader.las(str(path), start=span.start, count=span.count, threads=1, nosrs=True).pipeline()
     try:
-        for points in reader.pipeline().iterator(chunk_size=CHUNK_POINTS, allowed_dims=wanted):
-            yield [_column(points, name, layout) for name in columns]
+        # A span at a time, because python-pdal's iterator signals its end without a lock and so now and then hangs.
+        pipeline.execute(allowed_dims=list(dict.fromkeys([*COORDINATES, *columns, "Overlap"])))
     except RuntimeError as error:
         raise damaged(path, f"PDAL cannot read it ({error})") from None
+    return [_column(points, name, layout) for points in pipeline.arrays for name in columns] or [np.empty(0)] * len(
+        columns
+    )
 
 
 def _column(points: np.ndarray, name: str, layout: Layout) -> np.ndarray:
