@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,12 @@ Record = dict[str, Any]
 def key_of(*facts: Any) -> str:
     """A name that changes whenever one of the facts does."""
     return hashlib.sha256(json.dumps([FORMAT_VERSION, *facts], sort_keys=True).encode()).hexdigest()[:20]
+
+
+@lru_cache(maxsize=4096)
+def _open(path: Path, _metadata: bytes) -> "zarr.Array[Any]":
+    """Opening takes longer than reading a block. The metadata is in the key because an array can be made again."""
+    return zarr.open_array(path, mode="r", zarr_format=3)
 
 
 @dataclass(frozen=True)
@@ -105,7 +112,7 @@ class Store:
 
     def read_ranges(self, name: str, ranges: Collection[tuple[int, int | None]]) -> Iterator[np.ndarray]:
         with self._forgetting_damage(name):
-            array = zarr.open_array(self.path / name, mode="r", zarr_format=3)
+            array = _open(self.path / name, (self.path / name / _METADATA).read_bytes())
         for start, stop in ranges:
             with self._forgetting_damage(name):
                 values = np.asarray(array[:, start:stop])
