@@ -5,15 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clusterlib.errors import InputError
-    from clusterlib.estimators import DBSCAN
+    from clusterlib.estimators.dbscan import DBSCAN
+    from clusterlib.estimators.mixture import GaussianMixture
     from clusterlib.result import open_result
     from clusterlib.settings import Settings
 
 __version__ = "0.1.0"
-__all__ = ["DBSCAN", "InputError", "Settings", "open_result"]
+__all__ = ["DBSCAN", "GaussianMixture", "InputError", "Settings", "open_result"]
 
 # Loaded on first use, so that workers and `--help` pay only for what they need.
-_MODULES = {"DBSCAN": "estimators", "InputError": "errors", "Settings": "settings", "open_result": "result"}
+_MODULES = {
+    "DBSCAN": "estimators.dbscan",
+    "GaussianMixture": "estimators.mixture",
+    "InputError": "errors",
+    "Settings": "settings",
+    "open_result": "result",
+}
 
 
 def __getattr__(name: str) -> Any:

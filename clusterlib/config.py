@@ -1,5 +1,7 @@
 """TOML config files and presets."""
 
+import glob
+import os
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Any
 
 from clusterlib.errors import InputError
 from clusterlib.limits import LARGEST_CONFIG_BYTES
+from clusterlib.paths import user_path
 
 
 def presets() -> dict[str, Path]:
@@ -15,12 +18,12 @@ def presets() -> dict[str, Path]:
 
 
 def read_config(file_or_preset: str) -> dict[str, Any]:
-    """The keys of a config, spelled as fields of `Settings`. Its `inputs` and `output` are relative to the file."""
-    path = Path(file_or_preset).expanduser()
-    if not path.is_file():
+    """The keys of a config, spelled as fields of `Settings`. Its paths are relative to the file."""
+    path = user_path(file_or_preset)
+    if not os.path.isfile(path):  # noqa: PTH113 - false, not an error, in a folder that cannot be read
         if file_or_preset not in presets():
             raise InputError(
-                f"{file_or_preset}: no such config file or preset. Give a TOML file or one of: {', '.join(presets())}."
+                f"{file_or_preset}: no such config can be read. Give a TOML file or a preset: {', '.join(presets())}."
             )
         path = presets()[file_or_preset]
     try:
@@ -37,11 +40,15 @@ def read_config(file_or_preset: str) -> dict[str, Any]:
     def located(key: str, place: Any) -> str:
         if not isinstance(place, str):
             raise InputError(f"{path}: {key} cannot be {place!r}. Give a path in quotes.")
-        return place if "://" in place else str(path.parent / Path(place).expanduser())
+        if "://" in place:
+            return place
+        given = os.path.expanduser(place)  # noqa: PTH111 - a name that only starts with ~ is no error
+        is_glob = key == "inputs" and glob.escape(given) != given and not os.path.lexists(path.parent / given)
+        return str(Path(glob.escape(str(path.parent)) if is_glob else path.parent, given))
 
     if "inputs" in values:
         inputs = values["inputs"]
         values["inputs"] = [located("inputs", place) for place in (inputs if isinstance(inputs, list) else [inputs])]
-    if "output" in values:
-        values["output"] = located("output", values["output"])
+    for key in values.keys() & {"output", "model", "start"}:
+        values[key] = located(key, values[key])
     return values

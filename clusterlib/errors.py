@@ -5,7 +5,7 @@ class PointquiltError(Exception):
     """A failure whose message is enough, without a traceback."""
 
 
-class InputError(PointquiltError):
+class InputError(PointquiltError, ValueError):
     """A file or a setting is wrong, so trying again unchanged cannot help."""
 
 

@@ -4,6 +4,9 @@ COORDINATES = ("X", "Y", "Z")
 CLASSIFICATION = "Classification"
 WITHHELD = "Withheld"
 CLUSTER_ID = "ClusterID"
+PROBABILITY = "ClusterProbability"
+# An input's own fields of these names are stale, and are left out of its labelled copy.
+ADDED_FIELDS = (PROBABILITY, CLUSTER_ID)
 
 NOISE = -1
 EXCLUDED = -2

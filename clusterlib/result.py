@@ -1,7 +1,7 @@
 """A finished run, from Python."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,8 @@ from clusterlib.io.pieces import Catalog, Piece
 from clusterlib.io.source import Batch
 from clusterlib.io.store import Store
 from clusterlib.io.tables import TABLE_FILES, read_table
-from clusterlib.names import COORDINATES
+from clusterlib.names import CLUSTER_ID, COORDINATES, PROBABILITY
+from clusterlib.paths import user_path
 from clusterlib.pipeline.labels import BY_ROW, LabelRead
 from clusterlib.prepare.columns import ROW
 
@@ -60,13 +61,24 @@ class Result:
     @cached_property
     def labels(self) -> "dask.array.Array":
         """Each point's ClusterID: clusters from 0, -1 for noise and -2 for excluded."""
-        catalog = Catalog(self._store, [Piece.from_record(record) for record in self._record["labels"]], BY_ROW)
+        return self._added(CLUSTER_ID, np.int32)
+
+    @cached_property
+    def probabilities(self) -> "dask.array.Array":
+        """For a Gaussian mixture, each point's probability of belonging to its likeliest component; 0 if excluded."""
+        if not self._record["probabilities"]:
+            raise InputError(f"{self.path}: only runs with --algorithm gmm have probabilities.")
+        return self._added(PROBABILITY, np.float32)
+
+    def _added(self, field: str, dtype: type) -> "dask.array.Array":
+        record = self._record
+        catalog = Catalog(self._store, [Piece.from_record(piece) for piece in record["labels"]], BY_ROW)
         starts = np.cumsum([0, *(piece.count for piece in self._pieces)]).tolist()
-        loaders: list[Callable[[], np.ndarray]] = [
-            LabelRead.of_rows(catalog, self._record["lookup"], start, piece.count).in_row_order
+        reads = [
+            LabelRead.of_rows(catalog, record["lookup"], start, piece.count, record["probabilities"])
             for start, piece in zip(starts, self._pieces, strict=False)
         ]
-        return self._lazy("labels", loaders, np.int32)
+        return self._lazy(field, [partial(_read_field, read, field) for read in reads], dtype)
 
     @cached_property
     def _record(self) -> dict[str, Any]:
@@ -80,7 +92,9 @@ class Result:
     def _pieces(self) -> list[Piece]:
         return [Piece.from_record(record) for record in self._record["points"]]
 
-    def _lazy(self, name: str, loaders: Any, dtype: type, *width: int) -> "dask.array.Array":
+    def _lazy(
+        self, name: str, loaders: Sequence[Callable[[], np.ndarray]], dtype: type, *width: int
+    ) -> "dask.array.Array":
         import dask.array
         from dask.base import tokenize
 
@@ -92,7 +106,11 @@ class Result:
 
 def open_result(path: str | os.PathLike[str]) -> Result:
     """Open the output folder of a finished run. Points and labels are read only when they are computed."""
-    return Result(Path(path).expanduser().resolve())
+    return Result(user_path(path).resolve())
+
+
+def _read_field(read: LabelRead, field: str) -> np.ndarray:
+    return np.ascontiguousarray(read.in_row_order()[field])
 
 
 def _read_points(store: Store, piece: Piece, columns: list[int]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,8 +17,9 @@ from pydantic import (
 )
 
 from clusterlib.errors import InputError
-from clusterlib.limits import LARGEST_EPS, MOST_DIMENSIONS, SMALLEST_EPS
+from clusterlib.limits import LARGEST_EPS, MOST_COMPONENTS, MOST_DIMENSIONS, SMALLEST_EPS
 from clusterlib.names import plain
+from clusterlib.registry import ALGORITHMS, foreign_settings
 from clusterlib.units import parse_length, parse_unit
 
 
@@ -33,6 +35,19 @@ def _not_a_switch(value: Any) -> Any:
     return value
 
 
+def _as_pairs(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    pairs = [item.rpartition("=") for item in value.split(",")]
+    if not all(name for name, _, _ in pairs):
+        raise ValueError("write it as NAME=NUMBER, such as Z=0.5,Intensity=0.01")
+    return {name.strip(): number for name, _, number in pairs}
+
+
+Number = Annotated[float, BeforeValidator(_not_a_switch), Field(allow_inf_nan=False)]
+Positive = Annotated[Number, Field(gt=0, le=1e50)]
+Length = Annotated[float | str | None, BeforeValidator(_not_a_switch)]
+Place = Annotated[str | None, BeforeValidator(lambda place: str(place) if isinstance(place, PurePath) else place)]
 Whole = Annotated[int, BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(ge=1, le=2**53)]
 Classes = Annotated[list[Annotated[Whole, Field(ge=0, le=255)]], BeforeValidator(_as_list)]
@@ -44,11 +59,40 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    algorithm: Literal["dbscan"] = Field("dbscan", description="the clustering algorithm")
-    eps: Annotated[float | str | None, BeforeValidator(_not_a_switch)] = Field(
-        None, description="neighbour distance: a number in the cloud's unit, or a length such as 0.5m or 2ft"
+    algorithm: str = Field("dbscan", description=f"one of {', '.join(ALGORITHMS)}")
+    eps: Length = Field(
+        None, description="DBSCAN's neighbour distance, or where to cut a dendrogram: 0.5 (the cloud's unit), 0.5m, 2ft"
     )
     min_samples: Count = Field(5, description="neighbours within eps, itself included, that make a point a core point")
+    k: Count | None = Field(None, description="number of clusters in the whole cloud")
+    scope: Literal["tile", "global"] | None = Field(
+        None, description="a GMM for each tile (the default without k), or a global one"
+    )
+    covariance: Literal["full", "diag", "tied", "spherical"] = Field("full", description="shape of a GMM's components")
+    max_components: Annotated[Whole, Field(ge=1, le=1024)] | None = Field(
+        None, description="most components that BIC may choose (default: 128 for a tile, 32 globally)"
+    )
+    halo: Length = Field(None, description="width of the halo of a tile's GMM (default: about a sixth of a tile)")
+    outlier_distance: Positive | None = Field(
+        None, description="points beyond this Mahalanobis distance from their component become noise"
+    )
+    regularisation: Positive | None = Field(None, description="added to a GMM's variances (default: up to 1e-6)")
+    max_iterations: Count | None = Field(None, description="of a fit (default: 100, and 300 for k-means)")
+    tolerance: Annotated[Number, Field(ge=0)] | None = Field(
+        None, description="of a fit, as in scikit-learn (default: 1e-3, and 1e-4 for k-means)"
+    )
+    model: Place = Field(None, description="apply an earlier run's model.json, without fitting")
+    start: Place = Field(None, description="fit from an earlier run's model.json")
+    linkage: Literal["single", "complete", "average", "centroid", "ward", "variance", "divisive"] | None = Field(
+        None, description="of hierarchical clustering (default: ward, or average where the metric has no means)"
+    )
+    metric: Literal["euclidean", "manhattan", "mahalanobis", "pearson"] = Field(
+        "euclidean", description="distance of DBSCAN and hierarchical clustering"
+    )
+    weights: Annotated[dict[str, Positive], BeforeValidator(_as_pairs)] = Field(
+        {}, description="factors for dimensions, such as Z=0.5,Intensity=0.01"
+    )
+    standardise: bool = Field(False, description="divide each dimension by its standard deviation, before the weights")
     dims: Dimensions | None = Field(None, description="dimensions to cluster (default: X,Y,Z)")
     classes: Annotated[Classes, Field(min_length=1)] | None = Field(
         None, description="cluster only these classes, such as 5,6"
@@ -71,9 +115,21 @@ class Settings(BaseModel):
         "auto", description="what decodes LAS and LAZ; auto is PDAL where it is installed"
     )
 
-    @field_validator("eps")
+    @property
+    def has_lengths(self) -> bool:
+        """Whether distances have the cloud's unit."""
+        return self.metric in ("euclidean", "manhattan") and not self.standardise
+
+    @field_validator("algorithm")
     @classmethod
-    def _check_eps(cls, eps: float | str | None) -> float | str | None:
+    def _check_algorithm(cls, algorithm: str) -> str:
+        if algorithm not in ALGORITHMS:
+            raise ValueError(suggestion(algorithm, ALGORITHMS).removesuffix("."))
+        return algorithm
+
+    @field_validator("eps", "halo")
+    @classmethod
+    def _check_length(cls, eps: float | str | None) -> float | str | None:
         if eps is None:
             return None
         number, unit = parse_length(eps)
@@ -97,6 +153,21 @@ class Settings(BaseModel):
     def _check_combinations(self) -> Self:
         if self.min_cluster_size and self.max_cluster_size and self.min_cluster_size > self.max_cluster_size:
             raise ValueError("min-cluster-size is above max-cluster-size, so no cluster could stay; swap them")
+        if self.model and self.start:
+            raise ValueError("model applies a saved model and start fits on from one; give only one")
+        # A saved model names its own algorithm.
+        for name in () if self.model or self.start else sorted(foreign_settings(self.algorithm)):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                users = " or ".join(algorithm for algorithm, names in ALGORITHMS.items() if name in names)
+                raise ValueError(
+                    f"{name.replace('_', '-')} means nothing to {self.algorithm}; drop it, or use algorithm {users}"
+                )
+        if self.algorithm != "hierarchical" and (self.k or 0) > MOST_COMPONENTS:
+            raise ValueError(f"k can be at most {MOST_COMPONENTS:,}; for more clusters use dbscan, or gmm without k")
+        if self.metric == "mahalanobis" and (self.weights or self.standardise):
+            raise ValueError(
+                "Mahalanobis distance undoes any scaling, so weights and standardise mean nothing; drop them"
+            )
         if self.scheduler and self.workers:
             raise ValueError("workers counts local workers, and scheduler uses a cluster's own; give only one")
         return self

@@ -27,8 +27,17 @@ class Workers(Protocol):
     def memory(self) -> int:
         """Bytes that one job may use, its worker's own included."""
 
-    def run(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
-        """The results in the order of the jobs. The first failure stops the rest and is raised."""
+    def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
+        """The results in the order of the jobs. The first failure stops the rest and is raised.
+
+        `pinned` jobs go to the same workers whenever the jobs have the same sizes, and so find what those have kept.
+        """
+
+    def run_pass(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+        """As `run` with `pinned`, for one of many quick rounds that do not each deserve a progress bar."""
+
+    def everywhere(self, call: Callable[[], None]) -> None:
+        """Call once in every worker's process that can be reached."""
 
 
 def run_jobs(title: str, jobs: Sequence[Job[Result]]) -> list[Result]:

@@ -3,14 +3,16 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import Literal, get_args, get_origin
 
 import clusterlib
 from clusterlib.errors import InputError, PointquiltError
 from clusterlib.flows import commands
 from clusterlib.settings import Settings
 
-_METAVARS = {"eps": "LENGTH", "memory": "SIZE", "scheduler": "ADDRESS", "dims": "X,Y,Z", "unit": "UNIT"}
-_METAVARS |= {"algorithm": "NAME", "reader": "auto|pdal|laspy", "classes": "5,6", "exclude_classes": "2,7"}
+_METAVARS = {"eps": "LENGTH", "halo": "LENGTH", "memory": "SIZE", "scheduler": "ADDRESS", "unit": "UNIT"}
+_METAVARS |= {"dims": "X,Y,Z", "classes": "5,6", "exclude_classes": "2,7", "weights": "Z=0.5", "algorithm": "NAME"}
+_METAVARS |= {"model": "FILE", "start": "FILE"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -71,5 +73,9 @@ def _add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None
         if field.annotation is bool:
             parser.add_argument(option, action=argparse.BooleanOptionalAction, help=field.description)
         else:
-            default = "" if field.default in (None, []) else f" (default: {field.default})"
-            parser.add_argument(option, metavar=_METAVARS.get(name, "N"), help=f"{field.description}{default}")
+            default = "" if field.default in (None, [], {}) else f" (default: {field.default})"
+            kinds = (field.annotation, *get_args(field.annotation))
+            choices = "|".join(choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind))
+            parser.add_argument(
+                option, metavar=choices or _METAVARS.get(name, "N"), help=f"{field.description}{default}"
+            )

@@ -7,8 +7,11 @@ from typing import Any
 
 from clusterlib.config import read_config
 from clusterlib.errors import InputError
+from clusterlib.registry import ALGORITHMS, foreign_settings
 from clusterlib.settings import Settings, check_settings
 from clusterlib.units import counted, format_bytes
+
+_ALGORITHM_FILES = {"model.json": "the fitted model, for --model", "dendrogram.csv": "every merge"}
 
 
 def run(options: dict[str, Any]) -> None:
@@ -55,9 +58,18 @@ def _resolve(options: dict[str, Any]) -> tuple[list[str], str | None, Settings]:
     values = ({} if config is None else read_config(config)) | options
     inputs, output = values.pop("inputs", []), values.pop("output", None)
     # The command line wins, also over a key that contradicts it.
-    for given, contradicted in (("workers", "scheduler"), ("scheduler", "workers"), ("classes", "exclude_classes")):
+    for given, contradicted in (
+        ("workers", "scheduler"),
+        ("scheduler", "workers"),
+        ("classes", "exclude_classes"),
+        ("k", "eps"),
+        ("eps", "k"),
+    ):
         if given in options and contradicted not in options:
             values.pop(contradicted, None)
+    if options.get("algorithm") in ALGORITHMS:
+        for name in foreign_settings(options["algorithm"]) - options.keys():
+            values.pop(name, None)
     return inputs, output, check_settings(values)
 
 
@@ -69,6 +81,7 @@ def _show_results(summary: dict[str, Any], output: Path) -> None:
     }
     if not summary["parameters"]["labels_only"]:
         listed["clusters.csv"] = "one row a cluster (also as Parquet)"
+    listed |= {name: content for name, content in _ALGORITHM_FILES.items() if (output / name).exists()}
     for name, content in listed.items():
         print(f"  {output / name!s:<{len(str(output)) + 15}} {content}")
 

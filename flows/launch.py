@@ -3,12 +3,16 @@
 import gc
 import logging
 import os
+import signal
+import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from clusterlib.errors import PointquiltError
 from clusterlib.flows.console import showing_progress
 from clusterlib.flows.forkserver import start_forkserver
+from clusterlib.paths import checked_name
 from clusterlib.settings import Settings
 
 # Prefect refuses parameters over 512 KiB.
@@ -28,6 +32,10 @@ class _ManyInputs:
 
 
 def launch(inputs: Sequence[str], output: str, settings: Settings) -> dict[str, Any]:
+    for place in (*inputs, output):
+        checked_name(Path(place))
+    # An orderly exit, so that a temporary Prefect server is stopped too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Prefect's messages still reach the server and its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")

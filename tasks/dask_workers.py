@@ -1,40 +1,62 @@
 """Jobs on a Dask cluster. They are plain functions, so workers never import Prefect."""
 
 import itertools
+import time
 import uuid
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed
 
 from clusterlib.errors import WorkerLostError
-from clusterlib.tasks.progress import Meter
+from clusterlib.tasks.progress import Meter, announce
 from clusterlib.workers import Job, Result, bundle, run_jobs
 
 # Enough to keep every thread busy, and few enough that 100,000 tiles never weigh on the scheduler.
 _TASKS_A_THREAD = 3
+_SECONDS_BETWEEN_PASS_LINES = 5
 
 
 class DaskWorkers:
     def __init__(self, client: Client, memory: int) -> None:
         self.client, self.memory = client, memory
+        self._passes: Counter[str] = Counter()
+        self._announced = 0.0
 
-    def run(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
-        if not jobs:
-            return []
-        meter = Meter(title, [job.points for job in jobs])
+    def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
+        return self._run(title, jobs, pinned, Meter(title, [job.points for job in jobs])) if jobs else []
+
+    def run_pass(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+        self._passes[title] += 1
+        if self._passes[title] == 1 or time.monotonic() - self._announced > _SECONDS_BETWEEN_PASS_LINES:
+            announce(title if self._passes[title] == 1 else f"{title}: pass {self._passes[title]}")
+            self._announced = time.monotonic()
+        return self._run(title, jobs, True, None)
+
+    def everywhere(self, call: Callable[[], None]) -> None:
+        with suppress(OSError):
+            self.client.run(call, on_error="ignore")
+
+    def _run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool, meter: Meter | None) -> list[Result]:
         results: list[Any] = [None] * len(jobs)
-        threads = max(sum(self.client.nthreads().values()), 1)
-        waiting = iter(bundle(jobs, threads))
+        slots = [address for address, count in sorted(self.client.nthreads().items()) for _ in range(count)]
+        threads = max(len(slots), 1)
+        waiting = enumerate(bundle(jobs, threads))
         running: dict[Future, list[int]] = {}
         finished = as_completed(loop=self.client.loop)
 
         def submit(count: int) -> None:
-            for numbers in itertools.islice(waiting, count):
+            for position, numbers in itertools.islice(waiting, count):
                 # As one callable, so that Dask does not search the arguments for futures.
                 call = partial(run_jobs, title, [jobs[number] for number in numbers])
-                future = self.client.submit(call, key=f"{title.lower()}-{uuid.uuid4().hex}")
+                # A preference only, so that the loss of a worker strands nothing.
+                home: Any = (
+                    {"workers": slots[position % threads], "allow_other_workers": True} if pinned and slots else {}
+                )
+                future = self.client.submit(call, key=f"{title.split()[0].lower()}-{uuid.uuid4().hex}", **home)
                 running[future] = numbers
                 finished.add(future)
 
@@ -48,7 +70,8 @@ class DaskWorkers:
                 submit(1)
                 for number, outcome in zip(numbers, outcomes, strict=True):
                     results[number] = outcome
-                meter.advance([jobs[number].points for number in numbers])
+                if meter:
+                    meter.advance([jobs[number].points for number in numbers])
         finally:
             if running:
                 self.client.cancel(list(running))

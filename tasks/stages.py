@@ -9,9 +9,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from clusterlib.pipeline import dbscan, deliver, publish, tiles
+from clusterlib.pipeline import deliver, publish, space, tiles
 from clusterlib.pipeline.ingest import Cloud, ingest
 from clusterlib.pipeline.labels import Labels
+from clusterlib.pipeline.methods import ClusteredTiles
 from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
 from clusterlib.tasks.progress import announce
@@ -51,7 +52,7 @@ def inspect_inputs(inputs: Sequence[str], output: str, settings: Settings) -> Ru
     about = "" if all(source.points is not None for source in survey.sources) else "about "
     crs = f"in {survey.frame.crs_name}" if survey.frame.crs_name else f"without a CRS, so the unit is taken as {unit}"
     announce(f"{counted(len(survey.sources), 'file')} with {about}{counted(survey.points, 'point')}, {crs}")
-    announce(f"DBSCAN on {','.join(survey.columns.dims)}: eps {run.eps:g} ({unit}), min-samples {settings.min_samples}")
+    announce(f"{run.method.description}, on {','.join(survey.columns.dims)}")
     for warning in run.warnings:
         announce(warning, logging.WARNING)
     run.timings["inspect"] = time.perf_counter() - run.started
@@ -65,19 +66,19 @@ def ingest_files(run: Run, workers: Workers) -> Cloud:
 
 @_stage("tile")
 def plan_tiles(run: Run, workers: Workers, cloud: Cloud) -> tiles.Tiling:
-    tiling = tiles.plan_tiles(run, workers, cloud, dbscan.halo(run))
+    tiling = tiles.plan_tiles(run, workers, space.measure(run, workers, cloud), run.method.halo)
     announce(f"{counted(len(tiling.boxes), 'tile')} of up to {counted(max(tiling.counts), 'point')}")
     return tiling
 
 
 @_stage("cluster")
-def cluster_tiles(run: Run, workers: Workers, tiling: tiles.Tiling) -> dbscan.ClusteredTiles:
-    return dbscan.cluster_tiles(run, workers, tiling)
+def cluster_tiles(run: Run, workers: Workers, tiling: tiles.Tiling) -> ClusteredTiles:
+    return run.method.cluster(workers, tiling)
 
 
 @_stage("merge")
-def merge_seams(run: Run, workers: Workers, tiling: tiles.Tiling, clustered: dbscan.ClusteredTiles) -> Labels:
-    return dbscan.merge_tiles(run, workers, tiling, clustered)
+def merge_seams(run: Run, workers: Workers, tiling: tiles.Tiling, clustered: ClusteredTiles) -> Labels:
+    return run.method.merge(workers, tiling, clustered)
 
 
 @_stage("write")

@@ -37,7 +37,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def server():
-    from prefect.logging.handlers import APILogHandler
+    from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     with (
@@ -45,7 +45,7 @@ def server():
         temporary_settings({PREFECT_API_URL: running.environment["PREFECT_API_URL"]}),
     ):
         yield running
-        APILogHandler.flush()
+        APILogWorker.drain_all()
 
 
 @pytest.fixture(scope="session")

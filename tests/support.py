@@ -99,3 +99,27 @@ def snapshot(folder, pattern="**/*"):
         for path in folder.glob(pattern)
         if path.is_file() and ".pointquilt" not in path.parts
     }
+
+
+def gaussians(seed, count, points_each, side, dimensions=3, spread=1.0, height=0.1):
+    """Separate, tilted, anisotropic Gaussians at random places, and each point's true component."""
+    random = np.random.default_rng(seed)
+    centres = []
+    while len(centres) < count:
+        centre = random.uniform(0, side, dimensions) * [1, 1, height][:dimensions]
+        if all(np.linalg.norm(centre - other) > 9 * spread for other in centres):
+            centres.append(centre)
+    sizes = random.integers(points_each // 2, points_each * 3 // 2, count)
+    parts = []
+    for centre, size in zip(centres, sizes, strict=True):
+        shape = (
+            random.uniform(0.2, 1.2, (dimensions, 1)) * spread * np.linalg.qr(random.normal(size=(dimensions,) * 2))[0]
+        )
+        parts.append(centre + random.normal(size=(size, dimensions)) @ shape)
+    order = random.permutation(sizes.sum())
+    return np.vstack(parts)[order], np.repeat(np.arange(count), sizes)[order]
+
+
+def read_benchmark(data, name):
+    table = np.loadtxt(data / "benchmarks" / f"{name}.csv", delimiter=",", skiprows=1)
+    return table[:, :3], table[:, 3]

@@ -12,14 +12,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from clusterlib import DBSCAN
 from clusterlib.algorithms.dbscan.in_memory import dbscan_in_boxes
+from clusterlib.algorithms.dbscan.merge import Neighbourhood
 from clusterlib.tiling.boxes import Box, compact_order, cut_to_size
 from tests import cases
 from tests.support import blobs, reference
 
 
-def by_definition(points, eps, min_samples):
+def by_definition(points, eps, min_samples, manhattan):
     """Every distance, with squares summed in dimension order, and clusters grown from the lowest core row up."""
-    near = sum((axis[:, None] - axis) ** 2 for axis in points.T) <= eps * eps
+    steps = [axis[:, None] - axis for axis in points.T]
+    near = sum(map(np.abs, steps)) <= eps if manhattan else sum(map(np.square, steps)) <= eps * eps
     core = near.sum(axis=1) >= min_samples
     labels = np.full(len(points), -1)
     for row in np.flatnonzero(core):
@@ -30,9 +32,9 @@ def by_definition(points, eps, min_samples):
     return labels, core
 
 
-def tiled(points, eps, min_samples, tile_points):
+def tiled(points, eps, min_samples, tile_points, manhattan=False):
     boxes = [box for box, _ in cut_to_size(Box.everything(points.shape[1]), points.T, tile_points)]
-    return dbscan_in_boxes(points, eps, min_samples, 2, boxes)
+    return dbscan_in_boxes(points, Neighbourhood(eps, min_samples, manhattan), 2, boxes)
 
 
 @st.composite
@@ -50,13 +52,14 @@ def clouds(draw):
     return points + draw(st.sampled_from([0, 5_400_000.01]))
 
 
-@settings(max_examples=600)
+@pytest.mark.parametrize("manhattan", [False, True])
+@settings(max_examples=400)
 @given(
     clouds(), st.sampled_from([0.5, 0.3, 1.0, 0.1]), st.sampled_from([5, 1, 2, 10, 30]), st.sampled_from([1, 2, 9, 60])
 )
-def test_any_cloud_in_any_tiling_follows_the_definition(points, eps, min_samples, tiles):
-    labels, core = tiled(points, eps, min_samples, -(-len(points) // tiles))
-    expected_labels, expected_core = by_definition(points, eps, min_samples)
+def test_any_cloud_in_any_tiling_follows_the_definition(manhattan, points, eps, min_samples, tiles):
+    labels, core = tiled(points, eps, min_samples, -(-len(points) // tiles), manhattan)
+    expected_labels, expected_core = by_definition(points, eps, min_samples, manhattan)
     np.testing.assert_array_equal(core, expected_core)
     np.testing.assert_array_equal(labels, expected_labels)
 
@@ -78,7 +81,7 @@ def test_seams_exactly_through_points(make):
     case = make()
     quadrants = [quadrant for half in Box.everything(3).split(0, 0.0) for quadrant in half.split(1, 0.0)]
     np.testing.assert_array_equal(
-        dbscan_in_boxes(case.points, case.eps, case.min_samples, 1, quadrants)[0], case.labels
+        dbscan_in_boxes(case.points, Neighbourhood(case.eps, case.min_samples), 1, quadrants)[0], case.labels
     )
 
 

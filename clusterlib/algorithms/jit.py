@@ -29,3 +29,9 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper of kernels. It may not allocate, which spares it the atomic reference counts of its arrays."""
     return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
+
+
+def reordering(function: Function) -> Function:
+    """Let a kernel's sums be reordered and fused, so that its loops are vectorised. For results without ties."""
+    function.targetoptions["fastmath"] = {"reassoc", "contract", "nsz"}  # type: ignore[attr-defined]
+    return function

@@ -11,6 +11,7 @@ from clusterlib.io.las import LasSource
 from clusterlib.io.output import OutputFolder, is_output_folder
 from clusterlib.io.source import Source, reading
 from clusterlib.io.text import TextSource
+from clusterlib.paths import checked_name, user_path
 
 _FORMATS: dict[str, type[Source]] = {suffix: kind for kind in (LasSource, TextSource) for suffix in kind.suffixes}
 _READABLE = "LAS, LAZ, COPC or CSV"
@@ -23,7 +24,7 @@ def find_files(inputs: Sequence[str], output: Path | None = None) -> list[Path]:
     found = sorted((path for place in inputs for path in _expand(place, output)), key=str)
     by_identity: dict[Path, Path] = {}
     for path in found:
-        by_identity.setdefault(path.resolve(), path)
+        by_identity.setdefault(_real(path), checked_name(path))
     return list(by_identity.values())
 
 
@@ -55,7 +56,7 @@ def _expand(place: str, output: Path | None) -> list[Path]:
         raise InputError(f"{scheme}:// inputs cannot be read. Copy the files to a disk and name them there.")
     if not place:
         raise InputError("An input is an empty string. Name a file, a folder or a glob.")
-    path = Path(os.path.abspath(Path(place).expanduser()))  # noqa: PTH100 - links keep the name that the user gave
+    path = user_path(place)
     if os.path.lexists(path):
         if _within(path, output):
             raise InputError(f"{place}: it is inside the output folder, where it could be overwritten. Use another -o.")
@@ -75,7 +76,7 @@ def _match(pattern: str, output: Path | None) -> Iterator[Path]:
     pattern = os.path.expanduser(pattern)  # noqa: PTH111 - a Path would drop the closing slash of a glob
     parts = Path(pattern).parts
     named = next(depth for depth, part in enumerate(parts) if any(mark in part for mark in "*?["))
-    base = Path(os.path.abspath(Path(*parts[:named])))  # noqa: PTH100
+    base = user_path(Path(*parts[:named]))
     for match in glob.iglob(pattern, recursive=True):  # noqa: PTH207 - Path.glob refuses absolute patterns
         path = Path(os.path.abspath(match))  # noqa: PTH100
         passed = [folder for folder in (path, *path.parents) if base in folder.parents]
@@ -92,7 +93,7 @@ def _search(folder: Path, output: Path | None, seen: set[Path]) -> Iterator[Path
     with reading(folder):
         entries = sorted(folder.iterdir())
     for entry in entries:
-        if entry.name.startswith(".") or _within(entry, output):
+        if entry.name.startswith(".") or entry.name == "lost+found" or _within(entry, output):
             continue
         if not entry.is_dir():
             if entry.suffix.lower() in _FORMATS:
@@ -101,5 +102,10 @@ def _search(folder: Path, output: Path | None, seen: set[Path]) -> Iterator[Path
             yield from _search(entry, output, seen)
 
 
+def _real(path: Path) -> Path:
+    """Unlike `resolve`, this leaves a loop of links for the reader to report."""
+    return Path(os.path.realpath(path))
+
+
 def _within(path: Path, output: Path | None) -> bool:
-    return output is not None and OutputFolder(output.resolve()).may_change(path.resolve())
+    return output is not None and OutputFolder(output.resolve()).may_change(_real(path))

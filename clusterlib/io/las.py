@@ -13,7 +13,7 @@ from clusterlib.io import crs, las_fields, pdal_reader
 from clusterlib.io.las_layout import EXTRA_BYTES, LASZIP, WKT_FLAG, Layout, read_chunks, read_layout
 from clusterlib.io.las_records import CHUNK_POINTS, LasSpan, decoding, read_records, verify_chunks
 from clusterlib.io.las_writer import LabelledCopy
-from clusterlib.io.source import PART_POINTS, Batch, LabelledPart, Part, Source, Span, damaged, fingerprint
+from clusterlib.io.source import PART_POINTS, Batch, LabelledPart, OutputForm, Part, Source, Span, damaged, fingerprint
 from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD
 
 _WKT, _GEOTIFF_KEYS = ("LASF_Projection", 2112), ("LASF_Projection", 34735)
@@ -101,7 +101,8 @@ class LasSource(Source):
         header = self.layout.header
         integers_recoverable = (np.abs(header["offsets"] / header["scales"]) < 2**48).all()
         waveform = self.layout.point_format in _WAVEFORM_FORMATS
-        return bool(integers_recoverable) and not waveform and set(columns) <= set(standard)
+        counted = header["minor"] < 4 or header["points"] > 0  # PDAL does not fall back on the legacy count.
+        return bool(integers_recoverable and counted) and not waveform and set(columns) <= set(standard)
 
     def _decode(self, span: LasSpan, columns: Sequence[str], use_pdal: bool) -> Batch:
         point_format = self.layout.point_format
@@ -143,7 +144,7 @@ class LasSource(Source):
         # lazrs garbles the wave packets of formats 9 and 10 when points come from several scanner channels.
         return ".las" if any(len(memo.get("channels", ())) > 1 for memo in memos) else ".laz"
 
-    def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, suffix: str) -> Any:
+    def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, form: OutputForm) -> Any:
         assert isinstance(span, LasSpan)
         (part,) = parts
         checksums = [0, 0, 0]
@@ -154,13 +155,15 @@ class LasSource(Source):
                     checksums[axis] = zlib.crc32(integers.copy().data, checksums[axis])
                 yield batch
 
-        chunks = LabelledCopy(self.layout, self.extras, suffix).write_points(records(), part.labels, fragment)
+        chunks = LabelledCopy(self.layout, self.extras, form).write_points(records(), part.added, fragment)
         if checksums != part.memo["checksums"]:
             raise damaged(self.path, "it gave other coordinates when read again, so it is damaged or has changed")
         return chunks
 
-    def assemble(self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path) -> None:
-        LabelledCopy(self.layout, self.extras, target.suffix).assemble(self.path, fragments, bounds, target)
+    def assemble(
+        self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path, form: OutputForm
+    ) -> None:
+        LabelledCopy(self.layout, self.extras, form).assemble(self.path, fragments, bounds, target)
 
 
 def _chunks(path: Path, file: BinaryIO, layout: Layout, laszip: bytes) -> np.ndarray:

@@ -22,38 +22,43 @@ from clusterlib.io.las_layout import (
     read_range,
 )
 from clusterlib.io.las_records import CHUNK_POINTS, compress_chunk
-from clusterlib.names import CLUSTER_ID, plain
+from clusterlib.io.source import OutputForm
+from clusterlib.names import ADDED_FIELDS, CLUSTER_ID, PROBABILITY, plain
 
-_INT32, _UNDOCUMENTED = 6, 0
+_UNDOCUMENTED, _INT32, _FLOAT32 = 0, 6, 9
+_DESCRIPTORS = {
+    CLUSTER_ID: describe(CLUSTER_ID, _INT32, description="-1 noise, -2 excluded"),
+    PROBABILITY: describe(PROBABILITY, _FLOAT32, description="of the likeliest component"),
+}
 # laspy takes the bits of larger sizes for flags.
 _MOST_UNDOCUMENTED_BYTES = 7
 _COPY_BYTES = 2**22
 
 
 class LabelledCopy:
-    """The input's bytes, with `ClusterID` as the last field of each point in place of any earlier one."""
+    """The input's bytes, with the added fields last in each point, in place of any earlier ones."""
 
-    def __init__(self, layout: Layout, extras: Sequence[ExtraDimension], suffix: str) -> None:
+    def __init__(self, layout: Layout, extras: Sequence[ExtraDimension], form: OutputForm) -> None:
         self.layout = layout
         standard = laspy.PointFormat(layout.point_format).size
         described = extras[-1].stop if extras else standard
-        kept = [extra for extra in extras if plain(extra.name) != plain(CLUSTER_ID)]
+        kept = [extra for extra in extras if plain(extra.name) not in map(plain, ADDED_FIELDS)]
         self.kept_bytes = [
             (0, standard),
             *((extra.start, extra.stop) for extra in kept),
             (described, layout.record_size),
         ]
-        self.record_size = sum(stop - start for start, stop in self.kept_bytes) + 4
+        self.record_size = sum(stop - start for start, stop in self.kept_bytes) + form.added.itemsize
 
         # Bytes that the input left undescribed need descriptors now, or readers would look for ClusterID in them.
         self.descriptors = b"".join(extra.descriptor for extra in kept)
         for number, start in enumerate(range(described, layout.record_size, _MOST_UNDOCUMENTED_BYTES)):
             size = min(layout.record_size - start, _MOST_UNDOCUMENTED_BYTES)
             self.descriptors += describe(f"ExtraBytes{number or ''}", _UNDOCUMENTED, size)
-        self.descriptors += describe(CLUSTER_ID, _INT32, description="-1 noise, -2 excluded")
+        self.descriptors += b"".join(_DESCRIPTORS[name] for name in form.added.names or ())
 
         vlr = lazrs.LazVlr.new_for_compression(layout.point_format, self.record_size - standard)
-        self.laszip = bytes(vlr.record_data()) if suffix == ".laz" else b""
+        self.laszip = bytes(vlr.record_data()) if form.suffix == ".laz" else b""
 
     def write_points(self, records: Iterable[np.ndarray], labels: np.ndarray, fragment: Path) -> list[tuple[int, int]]:
         """Write labelled records, and return the (points, bytes) of each chunk."""
@@ -74,7 +79,7 @@ class LabelledCopy:
                 for start, stop in self.kept_bytes:
                     rows[:, column : column + stop - start] = taken[:, start:stop]
                     column += stop - start
-                rows[:, column:].view("<i4")[:, 0] = labels[done : done + len(taken)]
+                rows[:, column:].view(labels.dtype)[:, 0] = labels[done : done + len(taken)]
                 filled, done = filled + len(taken), done + len(taken)
                 if filled == CHUNK_POINTS or done == len(labels):
                     yield chunk[:filled]

@@ -1,6 +1,7 @@
 """The output folder: who owns it, and how a run's results replace the last ones."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,7 +19,7 @@ _PRIVATE = ".pointquilt"
 
 
 def is_output_folder(folder: Path) -> bool:
-    return (folder / _PRIVATE).is_dir()
+    return os.path.isdir(folder / _PRIVATE)  # noqa: PTH112 - false, not an error, where the folder cannot be read
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,12 @@ class OutputFolder:
         """What the last run published: its `key`, its `files` with their sizes, and its `result` in the store."""
         if not self._manifest_path.exists():
             return {"key": None, "files": {}, "result": None}
-        return dict(json.loads(self._manifest_path.read_bytes()))
+        try:
+            return dict(json.loads(self._manifest_path.read_bytes()))
+        except ValueError:
+            raise InputError(
+                f"{self._manifest_path}: it is damaged. Move the folder away, or use another -o."
+            ) from None
 
     def summary(self) -> dict[str, Any]:
         return dict(json.loads((self.path / SUMMARY).read_bytes()))
@@ -122,7 +128,10 @@ class OutputFolder:
 
     def _write_manifest(self, manifest: dict[str, Any]) -> None:
         draft = self._manifest_path.with_suffix(".draft")
-        draft.write_text(json.dumps(manifest), encoding="utf-8")
+        with draft.open("w", encoding="utf-8") as file:
+            json.dump(manifest, file)
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(self._manifest_path)
 
     def _clear_scratch(self) -> None:

@@ -22,7 +22,9 @@ def read_columns(path: Path, layout: Layout, span: Span, columns: Sequence[str])
     import pdal
 
     # A `count` that runs past the end of the file makes PDAL hang; spans are checked against the chunk table.
-    pipeline = pdal.Reader.las(str(path), start=span.start, count=span.count, threads=1, nosrs=True).pipeline()
+    # Extra dimensions would overwrite standard ones of the same name, and some names are refused.
+    options = {"threads": 1, "nosrs": True, "ignore_vlr": "LASF_Spec/4"}
+    pipeline = pdal.Reader.las(str(path), start=span.start, count=span.count, **options).pipeline()
     try:
         # A span at a time, because python-pdal's iterator signals its end without a lock and so now and then hangs.
         pipeline.execute(allowed_dims=list(dict.fromkeys([*COORDINATES, *columns, "Overlap"])))

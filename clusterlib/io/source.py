@@ -1,5 +1,6 @@
 """What the pipeline knows of an input file, whatever its format."""
 
+import errno
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -77,8 +78,13 @@ class Part(NamedTuple):
 
 
 class LabelledPart(NamedTuple):
-    labels: np.ndarray
+    added: np.ndarray  # a record for each point
     memo: dict[str, Any]
+
+
+class OutputForm(NamedTuple):
+    suffix: str
+    added: np.dtype  # the fields that follow the input's own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,11 +121,13 @@ class Source(ABC):
     def output_suffix(self, memos: Sequence[dict[str, Any]]) -> str: ...
 
     @abstractmethod
-    def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, suffix: str) -> Any:
+    def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, form: OutputForm) -> Any:
         """Write the span's points with their labels, and return what `assemble` needs to know of the fragment."""
 
     @abstractmethod
-    def assemble(self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path) -> None:
+    def assemble(
+        self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path, form: OutputForm
+    ) -> None:
         """Join the fragments of all spans into the labelled file."""
 
     def verify(self, span: Span) -> None:
@@ -146,7 +154,9 @@ def fingerprint(path: Path) -> str:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.ELOOP):
+            raise
         raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path and its permissions.") from None
 
 

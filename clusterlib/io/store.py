@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +20,8 @@ from clusterlib.errors import InputError, StoreError
 FORMAT_VERSION = 1
 # An array is one object, read a block at a time.
 BLOCK_POINTS = 16_384
+# An empty group that stays until the next run has finished.
+_DAMAGE_FOUND = "damage/found"
 _METADATA = "zarr.json"
 # Zarr gives this for whatever is missing from a shard. The last row of an array never holds it.
 _ABSENT = -(2**31)
@@ -50,6 +52,9 @@ class Store:
 
     def exists(self) -> bool:
         return (self.path / _METADATA).exists()
+
+    def awaits_repair(self) -> bool:
+        return (self.path / _DAMAGE_FOUND).exists()
 
     def create(self) -> None:
         if not self.exists():
@@ -132,7 +137,9 @@ class Store:
             with zarr.config.set(_CONFIG):
                 yield
         except (FileNotFoundError, ValueError, RuntimeError) as error:
-            ((self.path / name).parent / _METADATA).unlink(missing_ok=True)
+            with suppress(OSError):
+                ((self.path / name).parent / _METADATA).unlink(missing_ok=True)
+                self.make_group(_DAMAGE_FOUND)
             raise StoreError(
                 f"{self.path / name}: damaged ({error}). Run the clustering again to rebuild it."
             ) from None

@@ -14,14 +14,21 @@ TABLE_FILES = ("clusters.parquet", "clusters.csv")
 
 def write_table(columns: Mapping[str, np.ndarray], folder: Path) -> None:
     import pyarrow as pa
-    from pyarrow import csv, parquet
+    from pyarrow import parquet
 
-    table = pa.table(dict(columns))
-    parquet.write_table(table, folder / TABLE_FILES[0])
-    with (folder / TABLE_FILES[1]).open("wb") as file:
+    parquet.write_table(pa.table(dict(columns)), folder / TABLE_FILES[0])
+    write_csv(columns, folder / TABLE_FILES[1])
+
+
+def write_csv(columns: Mapping[str, np.ndarray], path: Path) -> None:
+    """Columns of numbers, under names of our own."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    with path.open("wb") as file:
         # Arrow would put quotes around the names.
         file.write((",".join(columns) + "\n").encode())
-        csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+        csv.write_csv(pa.table(dict(columns)), file, csv.WriteOptions(include_header=False))
 
 
 def read_table(folder: Path) -> "pandas.DataFrame":

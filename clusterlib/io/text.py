@@ -13,9 +13,20 @@ import numpy as np
 
 from clusterlib.errors import InputError
 from clusterlib.io.crs import Georeference
-from clusterlib.io.source import PART_POINTS, Batch, LabelledPart, Part, Source, Span, damaged, fingerprint, reading
+from clusterlib.io.source import (
+    PART_POINTS,
+    Batch,
+    LabelledPart,
+    OutputForm,
+    Part,
+    Source,
+    Span,
+    damaged,
+    fingerprint,
+    reading,
+)
 from clusterlib.limits import LONGEST_LINE_BYTES
-from clusterlib.names import CLUSTER_ID, plain
+from clusterlib.names import ADDED_FIELDS, plain
 
 if TYPE_CHECKING:
     import pyarrow
@@ -79,14 +90,15 @@ class TextSource(Source):
     def output_suffix(self, memos: Sequence[dict[str, Any]]) -> str:
         return ".csv"
 
-    def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, suffix: str) -> None:
+    def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, form: OutputForm) -> None:
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
-        kept = [position for position, name in enumerate(self.names) if plain(name) != plain(CLUSTER_ID)]
+        kept = [position for position, name in enumerate(self.names) if plain(name) not in map(plain, ADDED_FIELDS)]
+        added = form.added.names or ()
         header = io.StringIO()
         csv.writer(header, delimiter=self.delimiter, lineterminator="\n").writerow(
-            [*(self.names[position] for position in kept), CLUSTER_ID]
+            [*(self.names[position] for position in kept), *added]
         )
         tables = self._tables()
         with fragment.open("wb") as file:
@@ -95,16 +107,20 @@ class TextSource(Source):
                 table = next(tables, None)
                 if table is None or _checksum(table) != part.memo["checksum"]:
                     raise damaged(self.path, "it gave other rows when read again, so it has changed")
-                table = table.select(kept).append_column(CLUSTER_ID, pa.array(part.labels))
+                table = table.select(kept)
+                for name in added:
+                    table = table.append_column(name, pa.array(part.added[name]))
                 for batch in table.to_batches():
                     # Arrow quotes either all text or none, and here every field is text.
-                    quoting = "needed" if self._needs_quotes(batch) else "none"
+                    quoting = "needed" if self._needs_quotes(batch.columns[: len(kept)]) else "none"
                     options = arrow_csv.WriteOptions(
                         include_header=False, delimiter=self.delimiter, quoting_style=quoting
                     )
                     arrow_csv.write_csv(batch, file, options)
 
-    def assemble(self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path) -> None:
+    def assemble(
+        self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path, form: OutputForm
+    ) -> None:
         ((fragment, _),) = fragments
         shutil.copyfile(fragment, target)
 
@@ -178,11 +194,12 @@ class TextSource(Source):
                 row = pc.index(pc.match_substring_regex(column, swallowed_row), True).as_py()
                 if row >= 0:
                     raise InputError(
-                        f"{self.path}: a quote in row {first_row + row + 2:,} is not closed. Close or remove it."
+                        f"{self.path}: a quote in row {first_row + row + 2:,} encloses lines that look like rows. "
+                        "Close it in its own line, or remove it."
                     )
 
-    def _needs_quotes(self, batch: "pyarrow.RecordBatch") -> bool:
-        return any(_holds(column, self.delimiter.encode() + b'"\r\n') for column in batch.columns[:-1])
+    def _needs_quotes(self, texts: Sequence["pyarrow.Array"]) -> bool:
+        return any(_holds(column, self.delimiter.encode() + b'"\r\n') for column in texts)
 
 
 def _holds(texts: "pyarrow.Array", characters: bytes) -> bool:

@@ -11,11 +11,11 @@ from clusterlib.analysis.table import Summaries, cluster_table, summarise
 from clusterlib.errors import StoreError
 from clusterlib.io.output import POINTS
 from clusterlib.io.pieces import Catalog
-from clusterlib.io.source import LabelledPart, Source, Span
+from clusterlib.io.source import LabelledPart, OutputForm, Source, Span
 from clusterlib.io.tables import TABLE_FILES, write_table
-from clusterlib.names import COORDINATES, EXCLUDED, NOISE
+from clusterlib.names import CLUSTER_ID, COORDINATES, EXCLUDED, NOISE
 from clusterlib.pipeline.ingest import Cloud, StoredFile
-from clusterlib.pipeline.labels import BY_ROW, LabelRead, Labels
+from clusterlib.pipeline.labels import BY_ROW, LabelRead, Labels, added_fields
 from clusterlib.pipeline.regroup import regroup
 from clusterlib.pipeline.run import Run, check_count
 from clusterlib.pipeline.tiles import TileRead, Tiling
@@ -39,24 +39,39 @@ class _Fragment(NamedTuple):
 def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> LabelledFiles:
     """Write each span of each file on its own, then join the fragments."""
     by_row = regroup(run, workers, "Ordering labels", labels.identity, labels.catalog, labels.catalog.count)
-    names = [f"{POINTS}/{stem}{_suffix(run, file)}" for stem, file in zip(run.survey.stems, cloud.files, strict=True)]
+    forms = [OutputForm(_suffix(run, file), added_fields(labels.has_probabilities)) for file in cloud.files]
+    names = [f"{POINTS}/{stem}{form.suffix}" for stem, form in zip(run.survey.stems, forms, strict=True)]
     run.output.check_free(names)
+    read = partial(LabelRead.of_rows, by_row, labels.lookup, has_probabilities=labels.has_probabilities)
     jobs: list[Job[_Fragment]] = []
-    for file, name in zip(cloud.files, names, strict=True):
+    for file, form in zip(cloud.files, forms, strict=True):
         for span, parts in file.spans:
-            reads = [(LabelRead.of_rows(by_row, labels.lookup, p.first_row, p.piece.count), p.memo) for p in parts]
-            call = partial(
-                _write_span, file.source, span, reads, run.output.fragments / str(len(jobs)), Path(name).suffix
-            )
+            reads = [(read(part.first_row, part.piece.count), part.memo) for part in parts]
+            call = partial(_write_span, file.source, span, reads, run.output.fragments / str(len(jobs)), form)
             jobs.append(Job(str(file.source.path), sum(part.piece.count for part in parts), call))
     fragments = workers.run("Writing", jobs)
     check_count("The labelled files", sum(fragment.labelled for fragment in fragments), labels.catalog.count)
     check_count("The labelled files' noise would", sum(fragment.noise for fragment in fragments), labels.noise_points)
 
-    remaining, joins = iter(fragments), []
-    for file, name in zip(cloud.files, names, strict=True):
+    remaining = iter(fragments)
+    joins: list[Job[None]] = []
+    for file, name, form in zip(cloud.files, names, forms, strict=True):
         own = [next(remaining) for _ in file.spans]
-        joins.append(Job(name, file.points, partial(_join, file.source, own, file.bounds, run.output.staging / name)))
+        joins.append(
+            Job(
+                name,
+                file.points,
+                partial(
+                    _join,
+                    file.source,
+                    own,
+                    file.bounds,
+                    run.output.fragments / f"whole-{len(joins)}",
+                    run.output.staging / name,
+                    form,
+                ),
+            )
+        )
     workers.run("Joining", joins)
     return LabelledFiles(names, by_row)
 
@@ -84,26 +99,28 @@ def _suffix(run: Run, file: StoredFile) -> str:
 
 
 def _write_span(
-    source: Source, span: Span, reads: list[tuple[LabelRead, dict[str, Any]]], path: Path, suffix: str
+    source: Source, span: Span, reads: list[tuple[LabelRead, dict[str, Any]]], path: Path, form: OutputForm
 ) -> _Fragment:
     counts = np.zeros(2, np.int64)
 
     def load(read: LabelRead, memo: dict[str, Any]) -> LabelledPart:
-        labels = read.in_row_order()
+        added = read.in_row_order()
+        labels = added[CLUSTER_ID]
         counts[:] += np.count_nonzero(labels != EXCLUDED), np.count_nonzero(labels == NOISE)
-        return LabelledPart(labels, memo)
+        return LabelledPart(added, memo)
 
     source.check_unchanged()
-    detail = source.write_fragment(span, (load(*part) for part in reads), path, suffix)
+    detail = source.write_fragment(span, (load(*part) for part in reads), path, form)
     return _Fragment(path, detail, *counts.tolist())
 
 
-def _join(source: Source, fragments: list[_Fragment], bounds: np.ndarray, target: Path) -> None:
+def _join(
+    source: Source, fragments: list[_Fragment], bounds: np.ndarray, draft: Path, target: Path, form: OutputForm
+) -> None:
     # The fragments go once the target is whole, so a repeat of this job finds either them or it.
     if not target.exists():
-        draft = target.with_name(f".{target.name}")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        source.assemble([(fragment.path, fragment.detail) for fragment in fragments], bounds, draft)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.assemble([(fragment.path, fragment.detail) for fragment in fragments], bounds, draft, form)
         source.check_unchanged()
         shutil.move(draft, target)
     for fragment in fragments:
@@ -112,9 +129,9 @@ def _join(source: Source, fragments: list[_Fragment], bounds: np.ndarray, target
 
 def _summarise_tile(tile: TileRead, ids: LabelRead, columns: tuple[int, ...]) -> Summaries:
     points, rows = tile.load(columns)
-    labelled_rows, labels = ids.as_stored()
+    labelled_rows, added = ids.as_stored()
     if not np.array_equal(rows, labelled_rows):
         raise StoreError(
             f"{ids.read.store.path}: a tile's labels do not match its points. Delete the store and run again."
         )
-    return summarise(points, labels)
+    return summarise(points, added[CLUSTER_ID])

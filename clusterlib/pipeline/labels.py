@@ -13,13 +13,14 @@ from clusterlib.io.pieces import BoxRead, Catalog, Piece, write_piece
 from clusterlib.io.source import Batch
 from clusterlib.io.store import Record, Store
 from clusterlib.limits import MOST_CLUSTERS
-from clusterlib.names import EXCLUDED, NOISE
+from clusterlib.names import CLUSTER_ID, EXCLUDED, NOISE, PROBABILITY
 from clusterlib.prepare.columns import ROW
 from clusterlib.settings import Settings
 from clusterlib.tiling.boxes import Box
 
 _LABEL = 0
-BY_ROW = (1,)
+_PROBABILITY = 1
+BY_ROW = (ROW,)
 
 
 class Labels:
@@ -30,6 +31,8 @@ class Labels:
         self.lookup = f"{identity}/lookup"
         self.clusters: int = record["clusters"]
         self.noise_points: int = record["noise_points"]
+        self.has_probabilities = any(tile.get("probabilities") for tile in tiles)
+        self.files: list[str] = []  # that the algorithm has staged
         offsets = np.cumsum([0, *(tile["labels"] + 1 for tile in tiles)])
         self.by_tile = {
             number: Piece.from_record(tile["piece"]).shifted(_LABEL, offsets[number])
@@ -39,16 +42,20 @@ class Labels:
         self.catalog = Catalog(store, list(self.by_tile.values()), BY_ROW)
 
 
-def write_local_labels(store: Store, group: str, rows: np.ndarray, labels: np.ndarray, count: int) -> Record:
+def write_local_labels(
+    store: Store, group: str, rows: np.ndarray, labels: np.ndarray, count: int, probabilities: np.ndarray | None = None
+) -> Record:
     """Store a tile's `labels`, from -1 for noise to below `count`, and the size of each."""
     store.write(f"{group}/sizes", np.bincount(labels + 1, minlength=count + 1)[None])
+    record = {"labels": count, "probabilities": probabilities is not None, "piece": None}
     if len(rows) == 0:
-        return {"labels": count, "piece": None}
+        return record
     first_row = rows.min()
-    raw = np.empty((2, len(rows)), np.int32 if rows.max() - first_row < 2**31 else np.float64)
-    raw[_LABEL], raw[ROW] = labels + 1, rows - first_row
-    batch = Batch(raw, np.ones(2), np.array([0.0, first_row]))
-    return {"labels": count, "piece": write_piece(store, f"{group}/labels", batch)}
+    # A float32's bits, so that the piece stays one of small integers.
+    bits = [] if probabilities is None else [probabilities.astype(np.float32).view(np.int32)]
+    batch = Batch.of(np.array([labels + 1, *bits, rows - first_row], np.int32 if np.ptp(rows) < 2**31 else np.float64))
+    batch.offsets[ROW] = first_row
+    return record | {"piece": write_piece(store, f"{group}/labels", batch)}
 
 
 def read_sizes(store: Store, group: str) -> np.ndarray:
@@ -56,11 +63,16 @@ def read_sizes(store: Store, group: str) -> np.ndarray:
 
 
 def write_lookup(
-    store: Store, group: str, numbers: Sequence[np.ndarray], sizes: Sequence[np.ndarray], settings: Settings
+    store: Store,
+    group: str,
+    numbers: Sequence[np.ndarray],
+    sizes: Sequence[np.ndarray],
+    settings: Settings,
+    keep_numbers: bool = False,
 ) -> Record:
     """Store the cluster ID of every local label, given each tile's cluster numbers, and apply the limits on size."""
-    lookup = np.concatenate([part for tile in numbers for part in ([NOISE], tile)])
-    local_sizes = np.concatenate(sizes)
+    lookup = np.concatenate([*(part for tile in numbers for part in ([NOISE], tile)), [NOISE]])
+    local_sizes = np.concatenate([*sizes, [0]])
     cluster_sizes = np.bincount(lookup + 1, weights=local_sizes)[1:]
     kept = (cluster_sizes >= (settings.min_cluster_size or 1)) & (
         cluster_sizes <= (settings.max_cluster_size or np.inf)
@@ -69,9 +81,14 @@ def write_lookup(
         raise InputError(
             f"There are over {MOST_CLUSTERS:,} clusters, which ClusterID cannot hold. Set --min-cluster-size."
         )
-    lookup = np.append(np.where(kept, np.cumsum(kept) - 1, NOISE), NOISE)[lookup].astype(np.int32)
+    lookup = np.append(np.where(kept, np.cumsum(kept | keep_numbers) - 1, NOISE), NOISE)[lookup].astype(np.int32)
     store.write(f"{group}/lookup", lookup[None])
     return {"clusters": int(kept.sum()), "noise_points": int(local_sizes[lookup == NOISE].sum())}
+
+
+def added_fields(has_probabilities: bool) -> np.dtype:
+    """What a labelled copy has after the input's own fields."""
+    return np.dtype([(PROBABILITY, "<f4")] * has_probabilities + [(CLUSTER_ID, "<i4")])
 
 
 class LabelRead(NamedTuple):
@@ -79,27 +96,34 @@ class LabelRead(NamedTuple):
 
     read: BoxRead
     lookup: str
+    has_probabilities: bool = False
 
     @classmethod
-    def of_rows(cls, catalog: Catalog, lookup: str, start: int, count: int) -> "LabelRead":
-        return cls(catalog.read(Box(np.array([start], float), np.array([start + count], float))), lookup)
+    def of_rows(cls, catalog: Catalog, lookup: str, start: int, count: int, has_probabilities: bool) -> "LabelRead":
+        box = Box(np.array([start], float), np.array([start + count], float))
+        return cls(catalog.read(box), lookup, has_probabilities)
 
     def as_stored(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and cluster IDs of the points that took part."""
-        batches = [batch.values([_LABEL, ROW]).astype(np.int64) for batch in self.read.batches()]
+        """Rows and `added_fields` of the points that took part."""
+        batches = [batch.values(range(len(batch.raw))).astype(np.int64) for batch in self.read.batches()]
+        fields = np.empty(sum(batch.shape[1] for batch in batches), added_fields(self.has_probabilities))
         if not batches:
-            return np.empty(0, np.int64), np.empty(0, np.int32)
-        ranges = [(int(local.min()), int(local.max()) + 1) for local, _ in batches]
-        tables = self.read.store.read_ranges(self.lookup, ranges)
-        ids = [table[0, local - start] for (local, _), (start, _), table in zip(batches, ranges, tables, strict=True)]
-        return np.concatenate([rows for _, rows in batches]), np.concatenate(ids)
+            return np.empty(0, np.int64), fields
+        ranges = [(int(batch[_LABEL].min()), int(batch[_LABEL].max()) + 1) for batch in batches]
+        tables = zip(batches, ranges, self.read.store.read_ranges(self.lookup, ranges), strict=True)
+        fields[CLUSTER_ID] = np.concatenate([table[0, batch[_LABEL] - start] for batch, (start, _), table in tables])
+        if self.has_probabilities:
+            fields[PROBABILITY].view(np.int32)[:] = np.concatenate([batch[_PROBABILITY] for batch in batches])
+        return np.concatenate([batch[ROW] for batch in batches]), fields
 
     def in_row_order(self) -> np.ndarray:
-        """The cluster ID of every row in the box."""
+        """The `added_fields` of every row in the box."""
         start, stop = int(self.read.box.low[0]), int(self.read.box.high[0])
-        rows, ids = self.as_stored()
-        labels = np.full(stop - start, EXCLUDED, np.int32)
-        labels[rows - start] = ids
-        if np.count_nonzero(labels != EXCLUDED) != len(rows):
+        rows, stored = self.as_stored()
+        fields = np.zeros(stop - start, stored.dtype)
+        fields[CLUSTER_ID] = EXCLUDED
+        for name in fields.dtype.names or ():
+            fields[name][rows - start] = stored[name]
+        if np.count_nonzero(fields[CLUSTER_ID] != EXCLUDED) != len(rows):
             raise StoreError(f"{self.read.store.path}: two tiles own the same point. Delete the store and run again.")
-        return labels
+        return fields

@@ -20,3 +20,8 @@ def points_that_fit(memory: int, dimensions: int) -> int:
         least = format_bytes(WORKER_BYTES / _USABLE + 1e8)
         raise InputError(f"A worker has {format_bytes(memory)} of memory and needs at least {least}. Raise --memory.")
     return min(fitting, 2**31 - 2**20)  # The kernel counts points in an int32.
+
+
+def spare_bytes(memory: int, tile_points: int, dimensions: int) -> int:
+    """What a worker can keep while it works on a tile."""
+    return int(memory * _USABLE) - tile_bytes(tile_points, dimensions)

@@ -26,10 +26,11 @@ def publish(
             "points": [_without_sample(piece) for piece in cloud.catalog.pieces],
             "labels": [_without_sample(piece) for piece in files.labels_by_row.pieces],
             "lookup": labels.lookup,
+            "probabilities": labels.has_probabilities,
         },
     )
     summary = _summary(run, cloud, tiling, labels, files)
-    run.output.publish(run.key, [*files.names, *tables], group, summary)
+    run.output.publish(run.key, [*files.names, *tables, *labels.files], group, summary)
     run.store.keep_only(run.groups)
     return summary
 
@@ -51,10 +52,11 @@ def _summary(run: Run, cloud: Cloud, tiling: Tiling, labels: Labels, files: Labe
         "excluded_points": cloud.catalog.count - labels.catalog.count,
         "unit": frame.unit.name,
         "crs": frame.crs_name,
-        "measured_in": frame.projection[1] if frame.projection else None,
+        "measured_in": frame.plane,
         "tiles": len(tiling.boxes),
         "largest_tile_points": max(tiling.counts),
         "parameters": run.parameters(),
+        "model": run.model,
         "warnings": run.warnings,
         "timings": {stage: round(seconds, 3) for stage, seconds in timings.items()},
         "files": [

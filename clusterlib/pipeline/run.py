@@ -4,17 +4,24 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import clusterlib
 from clusterlib.errors import InputError, StoreError
+from clusterlib.io.model_file import SavedModel, read_model
 from clusterlib.io.output import OutputFolder
 from clusterlib.io.store import Record, Store, key_of
+from clusterlib.names import COORDINATES, plain
+from clusterlib.paths import user_path
 from clusterlib.pipeline.survey import open_survey
-from clusterlib.settings import Settings
-from clusterlib.units import length_in
+from clusterlib.registry import foreign_settings
+from clusterlib.settings import Settings, check_settings
+from clusterlib.units import length_in, parse_length
 from clusterlib.workers import Job, Workers
+
+if TYPE_CHECKING:
+    from clusterlib.pipeline.methods import Method
 
 # These choose the machinery, and leave no trace in the results.
 _MACHINERY = {"workers", "memory", "scheduler", "reader"}
@@ -25,33 +32,60 @@ class Run:
 
     def __init__(self, inputs: Sequence[str], output: str | os.PathLike[str], settings: Settings) -> None:
         self.started = time.perf_counter()
-        self.settings = settings
+        place = settings.model or settings.start
+        self.saved_model = read_model(place) if place else None
+        self.settings = settings = _with_model(settings, self.saved_model) if self.saved_model else settings
         if not os.fspath(output) or "://" in os.fspath(output):
             raise InputError("The output must be a folder on a disk. Give one with -o.")
-        self.output = OutputFolder(Path(output).expanduser().resolve())
+        self.output = OutputFolder(user_path(output).resolve())
         self.store = Store(self.output.store)
         self.output.check_usable()
         if self.store.exists():
             self.store.check_version()
         self.survey = open_survey(inputs, self.output.path, settings)
-        if settings.eps is None:
-            raise InputError(
-                "eps is not set. Give the neighbour distance, such as --eps 0.5m, or a preset with --config."
-            )
-        self.eps = length_in(self.survey.frame.unit, settings.eps)
+        self._check_model_frame()
+        self.eps = self.length("eps", settings.eps)
         self.warnings = list(self.survey.notes)
         self.timings: dict[str, float] = {}
         self.groups: set[str] = set()
+        self.model: dict[str, Any] | None = None  # what the algorithm has to say in the summary
+        self.resolved: dict[str, Any] = {"eps": self.eps, "dims": list(self.survey.columns.dims)}
+        self.resolved |= {"unit": self.survey.frame.unit.name, "reader": self.survey.reader}
+        self.method: Method = import_module(f"clusterlib.pipeline.methods.{settings.algorithm}").choose(self)
         files = [(str(source.path), source.fingerprint) for source in self.survey.sources]
-        self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY))
+        saved = self.saved_model and self.saved_model.model_dump(mode="json")
+        self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY), saved)
 
     def parameters(self, leave_out: set[str] | None = None) -> dict[str, Any]:
-        """The settings as resolved."""
-        resolved = {"eps": self.eps, "dims": list(self.survey.columns.dims), "unit": self.survey.frame.unit.name}
-        values = self.settings.model_dump(mode="json") | resolved | {"reader": self.survey.reader}
-        return {name: value for name, value in values.items() if name not in (leave_out or ())}
+        """The settings that bear on this algorithm, as resolved so far."""
+        values = self.settings.model_dump(mode="json") | self.resolved
+        unwanted = foreign_settings(self.settings.algorithm) - {"eps"} | (leave_out or set())
+        return {name: value for name, value in values.items() if name not in unwanted}
+
+    def length(self, name: str, length: float | str | None) -> float | None:
+        if length is None:
+            return None
+        if parse_length(length)[1] and not self.settings.has_lengths:
+            raise InputError(
+                f"{name} is {length}, but standardised, Mahalanobis and Pearson distances have no unit. Drop it."
+            )
+        return length_in(self.survey.frame.unit, length)
+
+    def _check_model_frame(self) -> None:
+        saved, frame = self.saved_model, self.survey.frame
+        used = {name for name in COORDINATES if saved and plain(name) in map(plain, saved.dims)}
+        if saved and used and saved.unit not in (None, frame.unit.name):
+            raise InputError(
+                f"The model is in {saved.unit}, and this cloud in {frame.unit.name}. Fit a model to this one."
+            )
+        if saved and used - {"Z"} and saved.measured_in != frame.plane:
+            raise InputError(
+                "The model's X and Y are measured in another plane than this cloud's. Reproject both alike."
+            )
 
     def is_published(self) -> bool:
+        if self.store.awaits_repair():
+            return False
         return self.output.holds(self.key) and self.store.record(self.output.manifest()["result"]) is not None
 
     def group(self, section: str, *facts: Any) -> str:
@@ -60,19 +94,35 @@ class Run:
         self.groups.add(group)
         return group
 
-    def run_once(self, workers: Workers, title: str, jobs: dict[str, Job[Record]]) -> list[Record]:
+    def run_once(
+        self, workers: Workers, title: str, jobs: dict[str, Job[Record]], pinned: bool = False
+    ) -> list[Record]:
         """Each group's record: from the store, or else from running the job that fills it."""
         for parent in {group.rpartition("/")[0] for group in jobs}:
             self.store.make_group(parent)
         records = {group: self.store.record(group) for group in jobs}
         missing = [group for group, record in records.items() if record is None]
         to_run = [_recorded(self.store, group, jobs[group]) for group in missing]
-        done = dict(zip(missing, workers.run(title, to_run), strict=True))
+        done = dict(zip(missing, workers.run(title, to_run, pinned), strict=True))
         return [done[group] if record is None else record for group, record in records.items()]
 
     def record_once(self, group: str, fill: Callable[[], Record]) -> Record:
         self.store.make_group(group.rpartition("/")[0])
         return self.store.once(group, fill)
+
+
+def _with_model(settings: Settings, saved: SavedModel) -> Settings:
+    """A saved model brings the settings that it was fitted with, and no others may contradict them."""
+    own: dict[str, Any] = {"algorithm": saved.algorithm, "dims": saved.dims, "k": len(saved.means)}
+    own |= {"covariance": saved.covariance, "weights": {}, "standardise": False}
+    for name, value in own.items():
+        if getattr(settings, name) not in (value, Settings.model_fields[name].default):
+            raise InputError(
+                f"{name} comes from the saved model, and cannot be {getattr(settings, name)}. Leave it out."
+            )
+    return check_settings(settings.model_dump(exclude_defaults=True) | own | {"model": None, "start": None}).model_copy(
+        update={"model": settings.model, "start": settings.start}
+    )
 
 
 def check_count(what: str, found: int, expected: int) -> None:

@@ -8,7 +8,7 @@ from clusterlib.io.discover import find_files, open_source, output_stems
 from clusterlib.io.pdal_reader import pdal_installed
 from clusterlib.io.source import Source
 from clusterlib.limits import MOST_TILES
-from clusterlib.names import CLUSTER_ID
+from clusterlib.names import ADDED_FIELDS, CLUSTER_ID
 from clusterlib.prepare.columns import choose_columns
 from clusterlib.prepare.frame import choose_frame
 from clusterlib.settings import Settings
@@ -25,10 +25,11 @@ class Survey:
         self.points = sum(span.count for source in sources for span in source.spans())  # estimated for text
         self.frame, self.notes = choose_frame(sources, settings.unit)
         self.columns = choose_columns(sources, self.frame, settings)
+        self.columns.weights(settings.weights)
         self.reader = _choose_reader(settings)
-        if relabelled := [source.path.name for source in sources if source.spelling(CLUSTER_ID)]:
+        if relabelled := [source.path.name for source in sources if any(map(source.spelling, ADDED_FIELDS))]:
             others = f" and {len(relabelled) - 1} more" if relabelled[1:] else ""
-            self.notes.append(f"{relabelled[0]}{others}: the input has a {CLUSTER_ID}, which the output replaces.")
+            self.notes.append(f"{relabelled[0]}{others}: the labels of an earlier run ({CLUSTER_ID}) are replaced.")
         if self.points > MOST_TILES * settings.tile_points:
             raise InputError(f"tile-points {settings.tile_points} would make over {MOST_TILES:,} tiles. Raise it.")
 

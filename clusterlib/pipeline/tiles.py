@@ -1,18 +1,20 @@
 """The plan of tiles: boxes that fill space and own nearly equal numbers of points."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from clusterlib.algorithms.metrics import Space
 from clusterlib.errors import InputError
 from clusterlib.io.pieces import SAMPLE_STEP, BoxRead, Catalog
 from clusterlib.io.source import Batch
 from clusterlib.io.store import Record
-from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.memory import points_that_fit, tile_bytes
 from clusterlib.pipeline.regroup import regroup, sampled_boxes
 from clusterlib.pipeline.run import Run, check_count
+from clusterlib.pipeline.space import Measured
 from clusterlib.prepare.columns import ROW, Selection
 from clusterlib.tiling.boxes import Box, cut_to_size
 from clusterlib.units import format_bytes
@@ -25,8 +27,10 @@ _SMALLEST_USEFUL_TILE = 50_000
 
 
 class Tiling:
-    def __init__(self, identity: str, catalog: Catalog, tiles: list[tuple[Box, int]], in_row_order: bool) -> None:
-        self.identity = identity
+    def __init__(
+        self, identity: str, space: Space, catalog: Catalog, tiles: list[tuple[Box, int]], in_row_order: bool
+    ) -> None:
+        self.identity, self.space = identity, space
         self.catalog = catalog
         self.boxes = [box for box, _ in tiles]
         self.counts = [count for _, count in tiles]
@@ -45,13 +49,16 @@ class TileRead(NamedTuple):
     selection: Selection
     in_row_order: bool
 
-    def load(self, columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def load(
+        self, columns: tuple[int, ...], by_row: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Columns and rows of the selected points. The owned ones have the same order whatever the halo."""
         owned = []
 
         def select(batch: Batch) -> np.ndarray:
             owned.append(int(np.count_nonzero(batch.inside(self.box, self.with_halo.axes))))
-            return self.selection.flags(batch)
+            flags = self.selection.flags(batch)
+            return flags & by_row(batch.values([ROW])[0]) if by_row else flags
 
         values = self.with_halo.values([*columns, ROW], select)
         check_count("A tile's blocks", sum(owned), self.owned_points)
@@ -61,8 +68,8 @@ class TileRead(NamedTuple):
         return values[:ROW], values[ROW].astype(np.int64)
 
 
-def plan_tiles(run: Run, workers: Workers, cloud: Cloud, halo: float) -> Tiling:
-    placed = cloud.catalog.count - cloud.unplaced
+def plan_tiles(run: Run, workers: Workers, cloud: Measured, halo: float) -> Tiling:
+    placed = cloud.placed
     tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, halo, workers.memory)
     catalog = regroup(run, workers, "Regrouping", cloud.identity, cloud.catalog, placed)
     region_points = min(max(_REGION_POINTS, int(0.9 * tile_points)), points_that_fit(workers.memory, len(catalog.axes)))
@@ -80,7 +87,7 @@ def plan_tiles(run: Run, workers: Workers, cloud: Cloud, halo: float) -> Tiling:
         records = run.run_once(workers, "Tiling", jobs)
         tiles = [(Box(*np.array(sides, float)), count) for record in records for sides, count in record["tiles"]]
     check_count("The tiles", sum(count for _, count in tiles), placed)
-    return Tiling(group, catalog, tiles, in_row_order=catalog is cloud.catalog)
+    return Tiling(group, cloud.space, catalog, tiles, in_row_order=catalog is cloud.catalog)
 
 
 def _cut(region: BoxRead, tile_points: int) -> Record:

@@ -1,7 +1,8 @@
 """Which columns the store holds, and which points take part."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD, plain
 from clusterlib.prepare.frame import Frame
 from clusterlib.settings import Settings, suggestion
 
-_ALWAYS = (*COORDINATES, CLASSIFICATION, WITHHELD)
+STANDARD = (*COORDINATES, CLASSIFICATION, WITHHELD)
 XYZ = (0, 1, 2)
 ROW = -1
 
@@ -27,7 +28,7 @@ class Columns:
 
     @property
     def of_files(self) -> tuple[str, ...]:
-        return (*_ALWAYS, *sorted(set(self.dims) - set(_ALWAYS)))
+        return (*STANDARD, *sorted(set(self.dims) - set(STANDARD)))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -37,6 +38,15 @@ class Columns:
     def axes(self) -> tuple[int, ...]:
         """The positions of the clustered columns."""
         return tuple(self.names.index(f"measured {name}" if name in self.frame.changed else name) for name in self.dims)
+
+    def weights(self, given: Mapping[str, float]) -> list[float] | None:
+        """One for each clustered dimension, or None if all are 1."""
+        by_name = {plain(name): weight for name, weight in given.items()}
+        for name in given:
+            if plain(name) not in map(plain, self.dims):
+                raise InputError(f"weights names {name}, which is not clustered. {suggestion(name, self.dims)}")
+        weights = [by_name.get(plain(name), 1.0) for name in self.dims]
+        return None if set(weights) == {1.0} else weights
 
     def read_from(self, source: Source) -> list[str]:
         """The columns that `source` supplies. The others hold zeros."""
@@ -67,14 +77,15 @@ def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) 
                     f"{source.path}: it has no dimension {name}. {suggestion(name, source.dimensions)} "
                     f"{remedy}, or leave the file out."
                 )
-    standard = {plain(name): name for name in _ALWAYS}
+    standard = {plain(name): name for name in STANDARD}
     dims = tuple(standard.get(plain(name)) or sources[0].spelling(name) or name for name in asked)
+    if settings.metric == "pearson" and len(dims) < 3:
+        raise InputError("Pearson distance needs three dimensions or more: any two correlate perfectly. Add to --dims.")
     coordinates = tuple(name for name in COORDINATES if all(source.spelling(name) for source in sources))
     return Columns(dims, coordinates, selects_classes, frame)
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     classes: tuple[int, ...] | None
     excluded_classes: tuple[int, ...]
 
@@ -84,8 +95,8 @@ class Selection:
         return cls(classes, tuple(sorted(set(settings.exclude_classes))))
 
     def flags(self, batch: Batch) -> np.ndarray:
-        classes = batch.raw[_ALWAYS.index(CLASSIFICATION)]
-        chosen = batch.raw[_ALWAYS.index(WITHHELD)] == 0
+        classes = batch.raw[STANDARD.index(CLASSIFICATION)]
+        chosen = batch.raw[STANDARD.index(WITHHELD)] == 0
         if self.classes:
             chosen &= np.isin(classes, self.classes)
         if self.excluded_classes:

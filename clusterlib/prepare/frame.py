@@ -22,6 +22,10 @@ class Frame:
     projection: tuple[str, str] | None = None  # from the files' CRS to one in true metres
 
     @property
+    def plane(self) -> str | None:
+        return self.projection[1] if self.projection else None
+
+    @property
     def changed(self) -> tuple[str, ...]:
         """The coordinates that are not measured as the files hold them."""
         return ("X", "Y") * bool(self.projection) + ("Z",) * (self.z_factor != 1)

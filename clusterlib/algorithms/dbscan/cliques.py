@@ -12,7 +12,7 @@ from numba import uint64
 
 from clusterlib.algorithms.dbscan.forest import find, unite
 from clusterlib.algorithms.dbscan.grid import Grid
-from clusterlib.algorithms.dbscan.lanes import LANES, near_bits
+from clusterlib.algorithms.dbscan.lanes import LANES, Ball, near_bits, term
 from clusterlib.algorithms.jit import inlined, kernel
 
 # Smaller groups are quicker to sweep point by point.
@@ -26,17 +26,17 @@ class Cliques(NamedTuple):
     boxes: np.ndarray  # (cliques, 2, dimensions)
 
 
-def find_cliques(grid: Grid, limit: float, min_samples: int, labels: np.ndarray) -> Cliques:
+def find_cliques(grid: Grid, ball: Ball, min_samples: int, labels: np.ndarray) -> Cliques:
     """Label each clique's points with its number. Reorders points within their octants."""
     smallest = max(min_samples, _SMALLEST)
     most = len(grid.order) // smallest + 1
     room = Cliques(np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, 2, len(grid.points))))
-    count = _carve(grid, limit, smallest, labels, room)
+    count = _carve(grid, ball, smallest, labels, room)
     return Cliques(*(column[:count] for column in room))
 
 
 @kernel
-def _carve(grid: Grid, limit: float, smallest: int, labels: np.ndarray, cliques: Cliques) -> int:
+def _carve(grid: Grid, ball: Ball, smallest: int, labels: np.ndarray, cliques: Cliques) -> int:
     count, start, size = 0, 0, len(grid.order)
     pending = [(0, 0)][:0]
     while start + smallest <= size:
@@ -54,7 +54,7 @@ def _carve(grid: Grid, limit: float, smallest: int, labels: np.ndarray, cliques:
             if beyond - first < smallest:
                 continue
             box = cliques.boxes[count]
-            if _measure(grid.points, first, beyond, box) <= limit:
+            if _measure(grid.points, first, beyond, box, ball) <= ball.limit:
                 cliques.starts[count], cliques.stops[count] = first, beyond
                 for point in range(first, beyond):
                     labels[point] = count
@@ -67,7 +67,7 @@ def _carve(grid: Grid, limit: float, smallest: int, labels: np.ndarray, cliques:
 
 
 @kernel
-def join_cliques(grid: Grid, cliques: Cliques, limit: float, parents: np.ndarray) -> None:
+def join_cliques(grid: Grid, cliques: Cliques, ball: Ball, parents: np.ndarray) -> None:
     """Unite every two cliques that hold a pair of neighbours."""
     count = len(cliques.starts)
     keys = np.empty(count, np.int64)
@@ -90,27 +90,27 @@ def join_cliques(grid: Grid, cliques: Cliques, limit: float, parents: np.ndarray
                     a, b = cliques.starts[clique], cliques.starts[other]
                     a_stop, b_stop = cliques.stops[clique], cliques.stops[other]
                     if thorough:
-                        close = _gap(cliques.boxes[clique], cliques.boxes[other]) <= limit
-                        touching = close and _touch(grid, a, a_stop, b, b_stop, limit)
+                        close = _gap(cliques.boxes[clique], cliques.boxes[other], ball) <= ball.limit
+                        touching = close and _touch(grid, a, a_stop, b, b_stop, ball)
                     else:
-                        touching = _any_pair(grid.points, a, a + 1, b, min(b_stop, b + LANES), limit)
+                        touching = _any_pair(grid.points, a, a + 1, b, min(b_stop, b + LANES), ball)
                     if touching:
                         root = unite(parents, root, other_root)
 
 
 @kernel
-def _touch(grid: Grid, a: int, a_stop: int, b: int, b_stop: int, limit: float) -> bool:
+def _touch(grid: Grid, a: int, a_stop: int, b: int, b_stop: int, ball: Ball) -> bool:
     """Whether two stretches of points hold a pair of neighbours. Halves them until the halves are plainly apart."""
     a_box, b_box = np.empty((2, len(grid.points))), np.empty((2, len(grid.points)))
     pending = [(a, a_stop, b, b_stop)]
     while pending:
         a, a_stop, b, b_stop = pending.pop()
         if (a_stop - a) * (b_stop - b) <= _MOST_PAIRS_TESTED_DIRECTLY:
-            if _any_pair(grid.points, a, a_stop, b, b_stop, limit):
+            if _any_pair(grid.points, a, a_stop, b, b_stop, ball):
                 return True
             continue
-        a_size, b_size = _measure(grid.points, a, a_stop, a_box), _measure(grid.points, b, b_stop, b_box)
-        if _gap(a_box, b_box) > limit or _apart_along_a_line(grid.points, a, a_stop, b, b_stop, limit):
+        a_size, b_size = _measure(grid.points, a, a_stop, a_box, ball), _measure(grid.points, b, b_stop, b_box, ball)
+        if _gap(a_box, b_box, ball) > ball.limit or _apart_along_a_line(grid.points, a, a_stop, b, b_stop, ball):
             continue
         if max(a_size, b_size) == 0:
             return True  # Two heaps of identical points, whose gap is their distance.
@@ -126,25 +126,30 @@ def _touch(grid: Grid, a: int, a_stop: int, b: int, b_stop: int, limit: float) -
 
 
 @kernel
-def _apart_along_a_line(points: np.ndarray, a: int, a_stop: int, b: int, b_stop: int, limit: float) -> bool:
+def _apart_along_a_line(points: np.ndarray, a: int, a_stop: int, b: int, b_stop: int, ball: Ball) -> bool:
     """Whether the shadows of two stretches on the line through their means are more than eps apart.
 
     Boxes fit tilted sheets badly; this parts them at any tilt. Its margin is far above its rounding.
     """
     line = np.zeros(len(points))
-    length = 0.0
+    squared_length = longest_step = 0.0
     for axis in range(len(points)):
         for point in range(b, b_stop):
             line[axis] += (points[axis, point] - points[axis, a]) / (b_stop - b)
         for point in range(a, a_stop):
             line[axis] -= (points[axis, point] - points[axis, a]) / (a_stop - a)
-        length += line[axis] ** 2
+        squared_length += line[axis] ** 2
+        longest_step = max(longest_step, abs(line[axis]))
     a_front, b_back = -np.inf, np.inf
     for point in range(a, a_stop):
         a_front = max(a_front, _shadow(points, point, a, line))
     for point in range(b, b_stop):
         b_back = min(b_back, _shadow(points, point, a, line))
-    return length > limit / 4 and b_back - a_front > np.sqrt(limit) * np.sqrt(length) * (1 + 1e-9)
+    # The longest shadow that a step within the ball can cast.
+    is_sphere = term(ball, 2.0) == 4
+    eps = np.sqrt(ball.limit) if is_sphere else ball.limit
+    longest = eps * (np.sqrt(squared_length) if is_sphere else longest_step)
+    return squared_length > eps * eps / 16 and b_back - a_front > longest * (1 + 1e-9)
 
 
 @inlined
@@ -156,34 +161,34 @@ def _shadow(points: np.ndarray, point: int, origin: int, line: np.ndarray) -> fl
 
 
 @inlined
-def _any_pair(points: np.ndarray, a: int, a_stop: int, b: int, b_stop: int, limit: float) -> bool:
+def _any_pair(points: np.ndarray, a: int, a_stop: int, b: int, b_stop: int, ball: Ball) -> bool:
     for start in range(b, b_stop, LANES):
         mask = (1 << min(b_stop - start, LANES)) - 1
         for point in range(a, a_stop):
-            if near_bits(points, start, point, limit) & mask:
+            if near_bits(points, start, point, ball) & mask:
                 return True
     return False
 
 
 @inlined
-def _measure(points: np.ndarray, start: int, stop: int, box: np.ndarray) -> float:
-    """Write the bounds of a stretch into `box`, and return its squared diagonal."""
+def _measure(points: np.ndarray, start: int, stop: int, box: np.ndarray, ball: Ball) -> float:
+    """Write the bounds of a stretch into `box`, and return its diagonal's sum of terms."""
     diagonal = 0.0
     for axis in range(len(points)):
         low = high = points[axis, start]
         for point in range(uint64(start), uint64(stop)):
             low, high = min(low, points[axis, point]), max(high, points[axis, point])
         box[0, axis], box[1, axis] = low, high
-        diagonal += (high - low) * (high - low)
+        diagonal += term(ball, high - low)
     return diagonal
 
 
 @inlined
-def _gap(box: np.ndarray, other: np.ndarray) -> float:
+def _gap(box: np.ndarray, other: np.ndarray, ball: Ball) -> float:
     total = 0.0
     for axis in range(box.shape[1]):
         step = max(box[0, axis] - other[1, axis], other[0, axis] - box[1, axis], 0.0)
-        total += step * step
+        total += term(ball, step)
     return total
 
 

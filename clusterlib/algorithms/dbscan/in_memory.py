@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numba import uint64
 
-from clusterlib.algorithms.dbscan.merge import SeamIndex, halo_width, label_offsets, number_clusters
+from clusterlib.algorithms.dbscan.merge import Neighbourhood, halo_width, label_offsets, number_clusters
 from clusterlib.algorithms.dbscan.tile import ClusteredTile, cluster_tile
 from clusterlib.algorithms.jit import kernel
+from clusterlib.algorithms.seams import SeamIndex
 from clusterlib.tiling.boxes import Box, cut_to_size
 
 _SAMPLE_POINTS = 8192
@@ -18,13 +19,13 @@ _MOST_TILES_A_THREAD = 8
 _BLOCK_POINTS = 1024
 
 
-def dbscan(points: np.ndarray, eps: float, min_samples: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+def dbscan(points: np.ndarray, rule: Neighbourhood, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """The label and the core flag of each of `points`, a C-ordered float64 array of shape (n, dimensions)."""
-    return dbscan_in_boxes(points, eps, min_samples, threads, _plan(points, eps, threads))
+    return dbscan_in_boxes(points, rule, threads, _plan(points, rule.eps, threads))
 
 
 def dbscan_in_boxes(
-    points: np.ndarray, eps: float, min_samples: int, threads: int, boxes: list[Box]
+    points: np.ndarray, rule: Neighbourhood, threads: int, boxes: list[Box]
 ) -> tuple[np.ndarray, np.ndarray]:
     labels, core = np.empty(len(points), np.int64), np.empty(len(points), bool)
     # One signature for the kernels, whether the caller's array is writable or not.
@@ -36,13 +37,13 @@ def dbscan_in_boxes(
         _measure_blocks(points, block_bounds, thread, threads)
 
     def cluster(box: Box) -> ClusteredTile:
-        with_halo = box.grown(halo_width(eps))
+        with_halo = box.grown(halo_width(rule.eps))
         blocks = np.flatnonzero(with_halo.meets(block_bounds[:, 0], block_bounds[:, 1]))
         rows = np.empty(len(blocks) * _BLOCK_POINTS + 1, np.int64)
         rows = rows[: _select(points, blocks, with_halo.low, with_halo.high, rows)]
         tile_points = np.empty((points.shape[1], len(rows)))
         _gather(points, rows, tile_points)
-        return cluster_tile(tile_points, rows, box, eps, min_samples)
+        return cluster_tile(tile_points, rows, box, rule)
 
     def relabel(tile: ClusteredTile, offset: int) -> None:
         _scatter(tile.rows, tile.labels, tile.core, numbers[offset:], labels, core)

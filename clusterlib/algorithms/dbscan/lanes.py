@@ -4,7 +4,7 @@ The runs compared are too short for the compiler's own loop vectoriser. These ar
 lowers to whatever the processor has. They always read `LANES` values, so arrays need that much padding.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -17,6 +17,34 @@ ALL_LANES = (1 << LANES) - 1
 UNROLLED_DIMENSIONS = 3
 
 _INT = ir.IntType(64)
+
+
+class Sphere(NamedTuple):
+    """Neighbours have squared differences that sum to at most `limit`. Kernels are compiled for each kind of ball."""
+
+    limit: float
+
+
+class Diamond(NamedTuple):
+    """Neighbours have absolute differences that sum to at most `limit`."""
+
+    limit: float
+
+
+Ball = Sphere | Diamond
+
+
+def _term(builder: Any, ball: Any, step: Any) -> Any:
+    if ball.instance_class is Sphere:
+        return builder.fmul(step, step)
+    opposite = builder.fneg(step)
+    return builder.select(builder.fcmp_ordered(">", step, opposite), step, opposite)
+
+
+@intrinsic
+def term(_context: Any, ball: Any, step: Any) -> Any:
+    """What a difference in one dimension adds to the sum that `ball` limits."""
+    return types.float64(ball, types.float64), lambda context, builder, _, arguments: _term(builder, ball, arguments[1])
 
 
 def _load(builder: Any, pointer: Any, element: Any) -> Any:
@@ -34,10 +62,10 @@ def _bits(builder: Any, flags: Any) -> Any:
 
 
 @intrinsic
-def near_bits(_context: Any, points: Any, start: Any, centre: Any, limit: Any) -> Any:
-    """Which of `points[:, start:]` lie within a squared distance of `limit` from `points[:, centre]`.
+def near_bits(_context: Any, points: Any, start: Any, centre: Any, ball: Any) -> Any:
+    """Which of `points[:, start:]` lie in the `ball` around `points[:, centre]`.
 
-    Squares are summed in dimension order and never fused, so ties fall as they do in scikit-learn.
+    Terms are summed in dimension order and never fused, so ties fall as they do in scikit-learn.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -45,21 +73,22 @@ def near_bits(_context: Any, points: Any, start: Any, centre: Any, limit: Any) -
         dimensions, width = cgutils.unpack_tuple(builder, array.shape)
         total = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(ir.DoubleType(), LANES), -0.0))
 
-        def add_square(dimension: Any) -> None:
+        def add_term(dimension: Any) -> None:
             axis = builder.gep(array.data, [builder.mul(dimension, width)])
             others = _load(builder, builder.gep(axis, [arguments[1]]), ir.DoubleType())
             step = builder.fsub(others, _spread(builder, builder.load(builder.gep(axis, [arguments[2]]))))
-            builder.store(builder.fadd(builder.load(total), builder.fmul(step, step)), total)
+            builder.store(builder.fadd(builder.load(total), _term(builder, ball, step)), total)
 
         for dimension in range(UNROLLED_DIMENSIONS):
-            add_square(_INT(dimension))
+            add_term(_INT(dimension))
         with cgutils.for_range(builder, dimensions, start=_INT(UNROLLED_DIMENSIONS)) as loop:
-            add_square(loop.index)
-        return _bits(builder, builder.fcmp_ordered("<=", builder.load(total), _spread(builder, arguments[3])))
+            add_term(loop.index)
+        limit = _spread(builder, builder.extract_value(arguments[3], 0))
+        return _bits(builder, builder.fcmp_ordered("<=", builder.load(total), limit))
 
     if points != types.float64[:, ::1]:
         return None
-    return types.int64(points, types.int64, types.int64, types.float64), generate
+    return types.int64(points, types.int64, types.int64, ball), generate
 
 
 def _comparison(operator: str) -> Any:

@@ -12,6 +12,12 @@ import numpy as np
 NO_ROW = np.iinfo(np.int64).max
 
 
+class Neighbourhood(NamedTuple):
+    eps: float
+    min_samples: int
+    manhattan: bool = False
+
+
 class LocalClusters(NamedTuple):
     """A tile's local labels: first its clusters, then its contests for border points."""
 
@@ -21,14 +27,6 @@ class LocalClusters(NamedTuple):
     @property
     def labels(self) -> int:
         return len(self.first_rows) + len(self.contests)
-
-
-class SeamPoints(NamedTuple):
-    """The core points within eps of a tile's surface, inside or outside."""
-
-    rows: np.ndarray
-    labels: np.ndarray
-    owned: np.ndarray
 
 
 def reach(eps: float) -> float:
@@ -43,25 +41,6 @@ def halo_width(eps: float) -> float:
 def label_offsets(tiles: Sequence[LocalClusters]) -> np.ndarray:
     """Where each tile's local labels start when all are numbered in one sequence, and then their total."""
     return np.cumsum([0, *(tile.labels for tile in tiles)])
-
-
-class SeamIndex:
-    """The clusters of the seam points that some tiles own, by row. Offsets are those of `label_offsets`."""
-
-    def __init__(self, seams: Sequence[SeamPoints], offsets: Sequence[int]) -> None:
-        rows = np.concatenate([*(seam.rows[seam.owned] for seam in seams), [NO_ROW]])
-        labels = [seam.labels[seam.owned] + np.int64(offset) for seam, offset in zip(seams, offsets, strict=True)]
-        order = np.argsort(rows)
-        self._rows, self._labels = rows[order], np.concatenate([*labels, [-1]])[order]
-
-    def links(self, seam: SeamPoints, offset: int) -> np.ndarray:
-        """The distinct (owner's cluster, this tile's cluster) pairs among the core points in one tile's halo."""
-        rows, labels = seam.rows[~seam.owned], seam.labels[~seam.owned]
-        places = np.searchsorted(self._rows, rows)
-        known = self._rows[places] == rows
-        width = int(labels.max(initial=0)) + 1
-        owners, visitors = np.divmod(np.unique(self._labels[places[known]] * width + labels[known]), width)
-        return np.column_stack([owners, visitors + offset])
 
 
 def number_clusters(tiles: Sequence[LocalClusters], links: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from clusterlib.algorithms.dbscan.forest import find, unite
 from clusterlib.algorithms.dbscan.grid import Grid, Strips, find_strips
 from clusterlib.algorithms.dbscan.lanes import (
     LANES,
+    Ball,
     above_bits,
     below_bits,
     count_bits,
@@ -24,7 +25,7 @@ _FEW_STRIPS = 12
 
 @kernel
 def link_core_points(
-    grid: Grid, strips: Strips, limit: float, min_samples: int, labels: np.ndarray, parents: np.ndarray, used: int
+    grid: Grid, strips: Strips, ball: Ball, min_samples: int, labels: np.ndarray, parents: np.ndarray, used: int
 ) -> int:
     """Label the core points among the undecided ones, and return the number of labels in use.
 
@@ -46,7 +47,7 @@ def link_core_points(
             neighbours, labelled, differing = 0, 0, 0
             for strip in range(uint64(required)):
                 start = strips.starts[strip]
-                near = near_bits(grid.points, start, point, limit) & strips.masks[strip]
+                near = near_bits(grid.points, start, point, ball) & strips.masks[strip]
                 neighbours += count_bits(near)
                 near &= above_bits(labels, start, NOISE)
                 labelled |= near
@@ -55,7 +56,7 @@ def link_core_points(
                 if neighbours >= min_samples and labelled:
                     break
                 start = strips.starts[strip]
-                near = near_bits(grid.points, start, point, limit) & strips.masks[strip]
+                near = near_bits(grid.points, start, point, ball) & strips.masks[strip]
                 neighbours += count_bits(near)
                 labelled |= near & above_bits(labels, start, NOISE)
             if neighbours < min_samples:
@@ -63,7 +64,7 @@ def link_core_points(
                     labels[point] = NOISE
                 continue
             if differing:
-                guess = _unite_neighbours(grid, strips, found, point, limit, labels, parents)
+                guess = _unite_neighbours(grid, strips, found, point, ball, labels, parents)
             elif not labelled:
                 guess = parents[used] = used
                 used += 1
@@ -90,12 +91,12 @@ def _foreign_strips_first(strips: Strips, found: int, labels: np.ndarray, parent
 
 @inlined
 def _unite_neighbours(
-    grid: Grid, strips: Strips, found: int, point: int, limit: float, labels: np.ndarray, parents: np.ndarray
+    grid: Grid, strips: Strips, found: int, point: int, ball: Ball, labels: np.ndarray, parents: np.ndarray
 ) -> int:
     root = NOISE
     for strip in range(found):
         start = strips.starts[strip]
-        others = _core_neighbours(grid, strips, strip, point, limit, labels) & ~equal_bits(labels, start, root)
+        others = _core_neighbours(grid, strips, strip, point, ball, labels) & ~equal_bits(labels, start, root)
         while others:
             other = start + lowest_bit(others)
             other_root = find(parents, labels[other])
@@ -107,7 +108,7 @@ def _unite_neighbours(
 
 @kernel
 def attach_border_points(
-    grid: Grid, strips: Strips, limit: float, labels: np.ndarray, clusters: int, out: np.ndarray, core: np.ndarray
+    grid: Grid, strips: Strips, ball: Ball, labels: np.ndarray, clusters: int, out: np.ndarray, core: np.ndarray
 ) -> np.ndarray:
     """Write every point's label and core flag in input order, and return the contests.
 
@@ -130,10 +131,10 @@ def attach_border_points(
                     cell += LANES
                 cell += count_bits(below_bits(grid.starts, cell + 1, point + 1))
                 found = find_strips(grid, cell, strips)
-            label, more = _lowest_cluster_above(grid, strips, found, point, limit, labels, int64(NOISE))
+            label, more = _lowest_cluster_above(grid, strips, found, point, ball, labels, int64(NOISE))
             rival = label
             while more:
-                rival, more = _lowest_cluster_above(grid, strips, found, point, limit, labels, rival)
+                rival, more = _lowest_cluster_above(grid, strips, found, point, ball, labels, rival)
                 if (label, rival) not in contests:
                     contests[label, rival] = clusters + len(contests)
                 label = contests[label, rival]
@@ -146,13 +147,13 @@ def attach_border_points(
 
 @inlined
 def _lowest_cluster_above(
-    grid: Grid, strips: Strips, found: int, point: int, limit: float, labels: np.ndarray, floor: int
+    grid: Grid, strips: Strips, found: int, point: int, ball: Ball, labels: np.ndarray, floor: int
 ) -> tuple[int, bool]:
     """The lowest label above `floor` among a point's core neighbours, and whether there are more."""
     lowest, more = int64(NOISE), False
     for strip in range(found):
         start = strips.starts[strip]
-        others = _core_neighbours(grid, strips, strip, point, limit, labels)
+        others = _core_neighbours(grid, strips, strip, point, ball, labels)
         others &= above_bits(labels, start, floor) & ~equal_bits(labels, start, lowest)
         while others:
             label = int64(labels[start + lowest_bit(others)])
@@ -163,6 +164,6 @@ def _lowest_cluster_above(
 
 
 @inlined
-def _core_neighbours(grid: Grid, strips: Strips, strip: int, point: int, limit: float, labels: np.ndarray) -> int:
+def _core_neighbours(grid: Grid, strips: Strips, strip: int, point: int, ball: Ball, labels: np.ndarray) -> int:
     start = strips.starts[strip]
-    return near_bits(grid.points, start, point, limit) & strips.masks[strip] & above_bits(labels, start, NOISE)
+    return near_bits(grid.points, start, point, ball) & strips.masks[strip] & above_bits(labels, start, NOISE)

@@ -7,10 +7,11 @@ import numpy as np
 from clusterlib.algorithms.dbscan.cliques import find_cliques, join_cliques
 from clusterlib.algorithms.dbscan.forest import number_sets
 from clusterlib.algorithms.dbscan.grid import build_grid, new_strips
-from clusterlib.algorithms.dbscan.lanes import LANES
-from clusterlib.algorithms.dbscan.merge import NO_ROW, LocalClusters, SeamPoints, reach
+from clusterlib.algorithms.dbscan.lanes import LANES, Diamond, Sphere
+from clusterlib.algorithms.dbscan.merge import NO_ROW, LocalClusters, Neighbourhood, reach
 from clusterlib.algorithms.dbscan.sweep import UNDECIDED, attach_border_points, link_core_points
 from clusterlib.algorithms.jit import kernel
+from clusterlib.algorithms.seams import SeamPoints
 from clusterlib.tiling.boxes import Box
 
 
@@ -19,20 +20,20 @@ class ClusteredTile(NamedTuple):
     labels: np.ndarray  # local label of each, -1 for noise
     core: np.ndarray
     clusters: LocalClusters
-    seam: SeamPoints
+    seam: SeamPoints  # the core points within eps of the surface
 
 
-def cluster_tile(points: np.ndarray, rows: np.ndarray, box: Box, eps: float, min_samples: int) -> ClusteredTile:
+def cluster_tile(points: np.ndarray, rows: np.ndarray, box: Box, rule: Neighbourhood) -> ClusteredTile:
     """Cluster `points`, of shape (dimensions, n): those that `box` owns, and its halo.
 
     With a halo of 2 x eps, core status is exact within eps of the box. Further out a core point may be missed but is
     never invented, so every link found is a true one. Memory is about 50 + 8 x dimensions bytes a point.
     """
-    labels, core, clusters, contests = _label(np.ascontiguousarray(points), eps, min_samples)
+    labels, core, clusters, contests = _label(np.ascontiguousarray(points), rule)
     owned = box.holds(points)
     first_rows = np.full(clusters, NO_ROW)
     _find_first_rows(rows, labels, core & owned, first_rows)
-    on_seam = core & box.grown(reach(eps)).holds(points) & ~box.grown(-reach(eps)).holds(points)
+    on_seam = core & box.grown(reach(rule.eps)).holds(points) & ~box.grown(-reach(rule.eps)).holds(points)
     seam = np.flatnonzero(on_seam)
     return ClusteredTile(
         rows[owned],
@@ -43,23 +44,23 @@ def cluster_tile(points: np.ndarray, rows: np.ndarray, box: Box, eps: float, min
     )
 
 
-def _label(points: np.ndarray, eps: float, min_samples: int) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
+def _label(points: np.ndarray, rule: Neighbourhood) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
     count = points.shape[1]
     out, core = np.empty(count, np.int32), np.empty(count, bool)
     if count == 0:
         return out, core, 0, np.empty((0, 2), np.int32)
-    limit = eps * eps
-    min_samples = min(min_samples, count + 1)
-    grid = build_grid(points, eps)
+    ball = Diamond(rule.eps) if rule.manhattan else Sphere(rule.eps * rule.eps)
+    min_samples = min(rule.min_samples, count + 1)
+    grid = build_grid(points, rule.eps)
     labels = np.full(count + LANES, UNDECIDED, np.int32)
-    cliques = find_cliques(grid, limit, min_samples, labels)
+    cliques = find_cliques(grid, ball, min_samples, labels)
     used = len(cliques.starts)
     parents = np.empty(count, np.int32)
     parents[:used] = np.arange(used)
-    join_cliques(grid, cliques, limit, parents)
-    used = link_core_points(grid, new_strips(grid), limit, min_samples, labels, parents, used)
+    join_cliques(grid, cliques, ball, parents)
+    used = link_core_points(grid, new_strips(grid), ball, min_samples, labels, parents, used)
     clusters = number_sets(parents[:used], labels)
-    contests = attach_border_points(grid, new_strips(grid), limit, labels, clusters, out, core)
+    contests = attach_border_points(grid, new_strips(grid), ball, labels, clusters, out, core)
     return out, core, clusters, contests
 
 
