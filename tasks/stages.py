@@ -66,7 +66,7 @@ def ingest_files(run: Run, workers: Workers) -> Cloud:
 
 @_stage("tile")
 def plan_tiles(run: Run, workers: Workers, cloud: Cloud) -> tiles.Tiling:
-    tiling = tiles.plan_tiles(run, workers, space.measure(run, workers, cloud), run.method.halo)
+    tiling = tiles.plan_tiles(run, workers, space.measure(run, workers, cloud))
     announce(f"{counted(len(tiling.boxes), 'tile')} of up to {counted(max(tiling.counts), 'point')}")
     return tiling
 

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from clusterlib import InputError, Settings, open_result
 from clusterlib.config import presets, read_config
 from clusterlib.demo.survey import write_survey
 from clusterlib.flows.cli import main
+from clusterlib.io.discover import find_files
 from tests.support import blobs, patch, read_xyz, reference, snapshot, write_las, written_labels
 
 
@@ -62,6 +64,28 @@ def test_a_run_without_a_server_is_quiet_and_stays_on_loopback(cloud, out, serve
     assert str(out / "summary.json") in printed
     expected = reference(read_xyz(cloud), 0.5, 5, np.arange(3000) % 3 != 2)
     np.testing.assert_array_equal(written_labels(open_result(out)), expected)
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_stopped_run_leaves_no_process_and_no_traceback(stop, status, out, server, tmp_path):
+    path = write_las(tmp_path / "a.laz", blobs(count=40_000))
+    arguments = [POINTQUILT, "run", path, "-o", out, "--eps", "0.2", "--tile-points", "60", "--workers", "2"]
+    variables = os.environ | (server.environment if stop == signal.SIGINT else {})
+    process = psutil.Popen(arguments, stderr=subprocess.PIPE, text=True, env=variables, start_new_session=True)
+    assert any("tiles of up to" in line for line in process.stderr)
+    time.sleep(0.5)
+    members = process.children(recursive=True)
+    os.killpg(process.pid, stop) if stop == signal.SIGINT else process.send_signal(stop)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == status
+    assert [member for member in psutil.wait_procs(members, timeout=5)[1] if member.status() != "zombie"] == []
+    assert not (out / "summary.json").exists()
+
+
+def test_a_glob_beside_a_config_in_a_folder_with_brackets(tmp_path):
+    path = write_las(tmp_path / "site [1]" / "a.laz", blobs())
+    path.with_name("job.toml").write_text('inputs = ["*.laz"]')
+    assert find_files(read_config(str(path.with_name("job.toml")))["inputs"]) == [path]
 
 
 def test_a_terminal_gets_bars(cloud, out, server):
@@ -163,6 +187,11 @@ def test_bad_input_exits_with_2_and_writes_nothing(arguments, message, command, 
         ("--memory lots", "", "memory cannot be"),
         ("--algorithm optics", "", "algorithm cannot be 'optics'"),
         ("--min-cluster-size 9 --max-cluster-size 3", "", "swap them"),
+        ("--k 3", "", "k means nothing to dbscan.*gmm or kmeans or hierarchical"),
+        ("--algorithm gmm --metric manhattan", "eps = 1", "metric means nothing to gmm"),
+        ("--metric mahalanobis --standardise", "", "undoes any scaling"),
+        ("--weights Z", "", "NAME=NUMBER"),
+        ("--weights Z=0", "", "greater than 0"),
         ("--config nothing", "", "no such config can be read.*classified-airborne"),
         ("", "min_sample = 3", "'min_sample' is not a setting. Did you mean min-samples"),
         ("", "eps = true", "eps cannot be True"),

@@ -129,6 +129,29 @@ def test_both_readers_give_the_same_store(run, tmp_path):
     np.testing.assert_array_equal(*stores)
 
 
+@pytest.mark.parametrize("point_format", [1, 6])
+def test_extra_dimensions_never_stand_in_for_standard_ones(point_format, run, tmp_path):
+    names = ["Classification", "Overlap", "Withheld", "Z", "3D_density"]
+    stand_ins = [f"{number}".ljust(len(name), "#") for number, name in enumerate(names)]
+    extras = [laspy.ExtraBytesParams(name, "u1") for name in stand_ins]
+    classes, ones = np.arange(3000) % 3, dict.fromkeys(stand_ins, np.ones(3000))
+    path = write_las(
+        tmp_path / "a.laz", blobs(), point_format=point_format, extras=extras, classification=classes, **ones
+    )
+    expected = reference(read_xyz(path), 0.5, 5, classes != 2)
+    for stand_in, name in zip(stand_ins, names, strict=True):  # laspy refuses some of these names.
+        patch(path, path.read_bytes().index(stand_in.encode()), name.encode())
+    np.testing.assert_array_equal(run(path, eps=0.5, exclude_classes=[2]).labels.compute(), expected)
+
+
+def test_a_count_in_the_legacy_field_alone(run, tmp_path):
+    path = write_las(tmp_path / "a.laz", blobs(), point_format=1, version="1.4")
+    expected = reference(read_xyz(path), 0.5, 5)
+    patch(path, COUNT_AT, struct.pack("<I", 3000))
+    patch(path, 247, bytes(8))
+    np.testing.assert_array_equal(written_labels(run(path, eps=0.5)), expected)
+
+
 def test_an_earlier_cluster_id_is_replaced(run, tmp_path):
     extras = [
         laspy.ExtraBytesParams(name, kind) for name, kind in (("before", "u1"), ("ClusterID", "i8"), ("after", "f4"))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,6 +91,29 @@ def test_a_damaged_store_is_never_read_as_data(spoil, count, run, survey, out):
     assert_right(run(survey, eps=0.2), survey, 0.2)
 
 
+def test_damage_found_by_a_reader_is_mended_by_the_same_command(run, survey, out):
+    result = run(survey, eps=0.5)
+    next(out.glob("store.zarr/clusters/*/lookup/c/0/0")).unlink()
+    with pytest.raises(StoreError, match="again"):
+        result.labels.compute()
+    assert_right(run(survey, eps=0.5), survey, 0.5)
+    mended = snapshot(out)
+    run(survey, eps=0.5)
+    assert snapshot(out) == mended
+
+
+def test_odd_paths(run, survey, monkeypatch):
+    monkeypatch.chdir(survey)
+    names = ["~draft.laz", "x" * 251 + ".laz"]
+    assert len(run([str(write_las(Path(name), blobs(count=50))) for name in names], eps=0.5).files) == 2
+    (survey / "loop.laz").symlink_to("loop.laz")
+    with pytest.raises(InputError, match=r"loop\.laz: cannot be read"):
+        run("loop.laz", eps=0.5)
+    (survey / "m\udcfcller.laz").touch()
+    with pytest.raises(InputError, match="not valid UTF-8. Rename it"):
+        run(survey, eps=0.5)
+
+
 def test_the_store_is_plain_zarr_with_a_version(run, survey, out):
     run(survey, eps=0.5, tile_points=2000)
     root = zarr.open_group(out / "store.zarr")
@@ -146,5 +170,7 @@ def test_tiles_shrink_to_fit_the_memory_or_the_run_is_refused(run, tmp_path):
     np.testing.assert_array_equal(written_labels(result), reference(read_xyz(path), 0.5, 5))
     with pytest.raises(InputError, match="Lower --eps, raise --memory"):
         run(path, eps=200, memory="530MB")
+    with pytest.raises(InputError, match="labels depend on the tiles"):
+        run(path, algorithm="gmm", memory="530MB")
     with pytest.raises(InputError, match="Raise --memory"):
         run(path, eps=0.5, memory="100MB")

@@ -92,6 +92,7 @@ class LabelledCopy:
         header = np.frombuffer(head, HEADER)[0]
         header["point_format"] = self.layout.point_format | (COMPRESSED if self.laszip else 0)
         header["record_size"] = self.record_size
+        header["points"] = self.layout.points
         header["max_min"] = bounds[::-1].T
         with source.open("rb") as original, target.open("wb") as file:
             self._write_records_before_points(original, file, header)

@@ -16,7 +16,7 @@ from clusterlib.io.source import Batch
 from clusterlib.io.store import BLOCK_POINTS, Record, Store
 from clusterlib.tiling.boxes import Box, compact_order
 
-# A catalog's sample holds one point in this many.
+# A catalog's sample holds one point in this many, a power of two.
 SAMPLE_STEP = 2048
 
 
@@ -74,8 +74,11 @@ def write_piece(store: Store, name: str, batch: Batch, axes: Sequence[int] = ())
 
     columns, starts = range(len(raw)), np.arange(0, raw.shape[1], BLOCK_POINTS)
     ends = [batch._replace(raw=end.reduceat(raw, starts, axis=1)).values(columns).T for end in (np.fmin, np.fmax)]
-    # The first sampled point varies, so that many tiny pieces together get their fair share of the sample.
-    sampled = raw[:, zlib.crc32(raw[:, :64].tobytes()) % SAMPLE_STEP :: SAMPLE_STEP]
+    # Chosen by row, since the order within a block varies with the processor. The remainder varies between pieces, so
+    # that many tiny ones together get their fair share.
+    remainder = zlib.crc32((np.fmax.reduce(ends[1]) + 0.0).tobytes()) % SAMPLE_STEP
+    sampled = raw[:, raw[-1].astype(np.int64) & (SAMPLE_STEP - 1) == remainder]
+    sampled = sampled[:, np.argsort(sampled[-1])]
     bounds, sample = np.sort(np.stack(ends, axis=1), axis=1), batch._replace(raw=sampled).values(columns)
     return Piece(name, raw.shape[1], batch.scales, batch.offsets, bounds, sample).record()
 

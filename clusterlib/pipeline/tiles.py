@@ -20,7 +20,7 @@ from clusterlib.tiling.boxes import Box, cut_to_size
 from clusterlib.units import format_bytes
 from clusterlib.workers import Job, Workers
 
-# A worker counts and cuts a region of this size exactly. A little short of two tiles, as its size comes from a sample.
+# A worker counts and cuts a region of this size in 3D. A little short of two tiles, as its size comes from a sample.
 _REGION_POINTS = 1_850_000
 # Below this, a tile that is too large is nearly all halo, and cutting it again cannot help.
 _SMALLEST_USEFUL_TILE = 50_000
@@ -68,12 +68,17 @@ class TileRead(NamedTuple):
         return values[:ROW], values[ROW].astype(np.int64)
 
 
-def plan_tiles(run: Run, workers: Workers, cloud: Measured, halo: float) -> Tiling:
+def plan_tiles(run: Run, workers: Workers, cloud: Measured) -> Tiling:
     placed = cloud.placed
-    tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, halo, workers.memory)
+    tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, run.method.halo, workers.memory)
+    if run.method.follows_tiling and tile_points < run.settings.tile_points:
+        raise InputError(
+            f"A worker's {format_bytes(workers.memory)} hold tiles of {tile_points:,} points, and this algorithm's labels "
+            "depend on the tiles. Lower --tile-points to that, or raise --memory."
+        )
     catalog = regroup(run, workers, "Regrouping", cloud.identity, cloud.catalog, placed)
-    region_points = min(max(_REGION_POINTS, int(0.9 * tile_points)), points_that_fit(workers.memory, len(catalog.axes)))
-    group = run.group("tiles", cloud.identity, catalog.axes, tile_points, region_points)
+    region_points = max(_REGION_POINTS * 3 // max(len(catalog.axes), 3), int(0.9 * tile_points))
+    group = run.group("tiles", cloud.identity, catalog.axes, tile_points)
     if placed <= tile_points:
         tiles = [(Box.everything(len(catalog.axes)), placed)]
     else:

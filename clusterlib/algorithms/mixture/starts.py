@@ -76,10 +76,11 @@ def _spread_out(sample: np.ndarray, count: int, random: np.random.Generator) -> 
     """k-means++ seeds, from a subsample that keeps it quick."""
     from sklearn.cluster import kmeans_plusplus
 
-    size = max(2000, 10 * count)
-    chosen = sample[:, random.permutation(sample.shape[1])[:size]]
+    # The order of a compact sample varies with the processor, and the seeds must not.
+    size, canonical = max(2000, 10 * count), np.lexsort(sample)
+    chosen = sample[:, canonical[random.permutation(sample.shape[1])[:size]]]
     if sample.shape[1] > size and count_distinct(chosen) < count:
-        chosen = sample
+        chosen = sample[:, canonical]
     # scikit-learn's distances lose their digits at map coordinates.
     rows = kmeans_plusplus((chosen - chosen[:, :1]).T, count, random_state=int(random.integers(2**32)))[1]
     return np.ascontiguousarray(chosen.T[rows])

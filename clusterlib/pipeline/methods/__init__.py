@@ -28,6 +28,8 @@ class Method(ABC):
     description: str
     # The planner leaves memory for a halo this wide.
     halo: float = 0
+    # Then the planner may not shrink tiles to suit the machine, as that would change the labels.
+    follows_tiling = False
 
     def __init__(self, run: Run) -> None:
         self.run, self.settings = run, run.settings

@@ -27,7 +27,7 @@ _SAMPLE_POINTS = 30_000
 _HALO_DEVIATIONS = 0.6
 # A tile's points are scored against the components that come within this many standard deviations of it.
 _REACH_DEVIATIONS = 10
-_REFIT_ROUNDS = 4
+_REFIT_ROUNDS = 8
 
 
 class _Recipe(NamedTuple):
@@ -40,6 +40,8 @@ class _Recipe(NamedTuple):
 
 
 class TileMixtures(Method):
+    follows_tiling = True
+
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.most = self.settings.max_components or 128
@@ -117,7 +119,7 @@ class TileMixtures(Method):
         mixture = merging.merge_views(views, tiles, owned, links)
 
         tolerance = 1e-3 if self.settings.tolerance is None else self.settings.tolerance
-        boxes = np.array(passes.all("Loading", _bounds))
+        boxes = np.array(passes.all("Finding bounds", _bounds))
         iterations = 0
         for round_number in range(1, _REFIT_ROUNDS + 1):
             gather = partial(_gather, passes, boxes)
