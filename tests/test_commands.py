@@ -66,6 +66,7 @@ def test_a_run_without_a_server_is_quiet_and_stays_on_loopback(cloud, out, serve
     np.testing.assert_array_equal(written_labels(open_result(out)), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_stopped_run_leaves_no_process_and_no_traceback(stop, status, out, server, tmp_path):
     path = write_las(tmp_path / "a.laz", blobs(count=40_000))

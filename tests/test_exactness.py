@@ -22,9 +22,12 @@ SCENES = {
     "pcl_room_scan1.laz": (0.05, 8),
     "autzen_full_10m.laz": (2.0, 4),
 }
+QUICK_SCENES = ("ign_urban_tiles", "city3d_buildings.laz")
 
 
-@pytest.mark.parametrize("scene", [pytest.param(name, marks=[pytest.mark.slow] * ("10m" in name)) for name in SCENES])
+@pytest.mark.parametrize(
+    "scene", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK_SCENES)) for name in SCENES]
+)
 def test_public_scans_in_one_tile_and_in_dozens(scene, data, run):
     path, (eps, min_samples) = data / "scenes" / scene, SCENES[scene]
     files = sorted(path.glob("*.laz")) or [path]

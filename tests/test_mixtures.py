@@ -146,6 +146,7 @@ def test_the_own_start_follows_the_seed_and_not_the_tiling_or_the_memory(
         assert not any(client.run(lambda: len(resident._KEPT)).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "k"), [("engytime", 2), ("s1", 15), ("st_barth_100m", 8), ("pcl_room_scan1", 12)])
 def test_the_own_start_is_as_likely_as_scikit_learns(name, k, run, data):
     is_scan = "_" in name

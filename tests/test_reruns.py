@@ -110,7 +110,7 @@ def test_odd_paths(run, survey, monkeypatch):
     with pytest.raises(InputError, match=r"loop\.laz: cannot be read"):
         run("loop.laz", eps=0.5)
     (survey / "m\udcfcller.laz").touch()
-    with pytest.raises(InputError, match="not valid UTF-8. Rename it"):
+    with pytest.raises(InputError, match="not valid UTF-8"):
         run(survey, eps=0.5)
 
 

@@ -13,7 +13,7 @@ from tests.support import gaussians, read_xyz, write_csv, write_las, written_lab
 UTM = np.array([512_000.0, 5_400_000.0, 300.0])
 
 
-@pytest.mark.parametrize(("seed", "points_each", "tiles"), [(0, 500, 25), (1, 150, 36)])
+@pytest.mark.parametrize(("seed", "points_each", "tiles"), [(0, 500, 49), (1, 150, 36)])
 def test_two_hundred_gaussians_cut_by_seams(seed, points_each, tiles, run, tmp_path):
     points, truth = gaussians(seed, 200, points_each, 170)
     path = write_las(tmp_path / "a.laz", points + UTM, offset=UTM)

@@ -14,6 +14,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core import codec_pipeline
+from zarr.errors import ContainsGroupError
 
 from clusterlib.errors import InputError, StoreError
 
@@ -137,7 +138,7 @@ class Store:
             with zarr.config.set(_CONFIG):
                 yield
         except (FileNotFoundError, ValueError, RuntimeError) as error:
-            with suppress(OSError):
+            with suppress(OSError, ContainsGroupError):  # A reader may lack the right to write, or come second.
                 ((self.path / name).parent / _METADATA).unlink(missing_ok=True)
                 self.make_group(_DAMAGE_FOUND)
             raise StoreError(

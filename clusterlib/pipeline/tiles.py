@@ -73,8 +73,8 @@ def plan_tiles(run: Run, workers: Workers, cloud: Measured) -> Tiling:
     tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, run.method.halo, workers.memory)
     if run.method.follows_tiling and tile_points < run.settings.tile_points:
         raise InputError(
-            f"A worker's {format_bytes(workers.memory)} hold tiles of {tile_points:,} points, and this algorithm's labels "
-            "depend on the tiles. Lower --tile-points to that, or raise --memory."
+            f"A worker's {format_bytes(workers.memory)} hold tiles of {tile_points:,} points, and this algorithm's "
+            "labels depend on the tiles. Lower --tile-points to that, or raise --memory."
         )
     catalog = regroup(run, workers, "Regrouping", cloud.identity, cloud.catalog, placed)
     region_points = max(_REGION_POINTS * 3 // max(len(catalog.axes), 3), int(0.9 * tile_points))

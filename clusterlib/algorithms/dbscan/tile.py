@@ -49,9 +49,10 @@ def _label(points: np.ndarray, rule: Neighbourhood) -> tuple[np.ndarray, np.ndar
     out, core = np.empty(count, np.int32), np.empty(count, bool)
     if count == 0:
         return out, core, 0, np.empty((0, 2), np.int32)
-    ball = Diamond(rule.eps) if rule.manhattan else Sphere(rule.eps * rule.eps)
+    eps = float(rule.eps)
+    ball = Diamond(eps) if rule.manhattan else Sphere(eps * eps)
     min_samples = min(rule.min_samples, count + 1)
-    grid = build_grid(points, rule.eps)
+    grid = build_grid(points, eps)
     labels = np.full(count + LANES, UNDECIDED, np.int32)
     cliques = find_cliques(grid, ball, min_samples, labels)
     used = len(cliques.starts)
