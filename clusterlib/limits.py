@@ -3,6 +3,8 @@
 # The square of eps must be an ordinary float64.
 SMALLEST_EPS = 1e-100
 LARGEST_EPS = 1e100
+# Anything larger is a mark for no data, and its square would overflow.
+LARGEST_VALUE = 1e100
 MOST_DIMENSIONS = 32
 MOST_TILES = 1_000_000
 # ClusterID is an int32.

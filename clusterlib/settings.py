@@ -61,14 +61,17 @@ class Settings(BaseModel):
 
     algorithm: str = Field("dbscan", description=f"one of {', '.join(ALGORITHMS)}")
     eps: Length = Field(
-        None, description="DBSCAN's neighbour distance, or where to cut a dendrogram: 0.5 (the cloud's unit), 0.5m, 2ft"
+        None,
+        description="DBSCAN's neighbour distance (default: estimated), or a dendrogram's cut: 0.5, 0.5m or 2ft",
     )
     min_samples: Count = Field(5, description="neighbours within eps, itself included, that make a point a core point")
     k: Count | None = Field(None, description="number of clusters in the whole cloud")
     scope: Literal["tile", "global"] | None = Field(
         None, description="a GMM for each tile (the default without k), or a global one"
     )
-    covariance: Literal["full", "diag", "tied", "spherical"] = Field("full", description="shape of a GMM's components")
+    covariance: Literal["full", "diag", "tied", "spherical"] | None = Field(
+        None, description="shape of a GMM's components (default: full)"
+    )
     max_components: Annotated[Whole, Field(ge=1, le=1024)] | None = Field(
         None, description="most components that BIC may choose (default: 128 for a tile, 32 globally)"
     )
@@ -93,7 +96,7 @@ class Settings(BaseModel):
         {}, description="factors for dimensions, such as Z=0.5,Intensity=0.01"
     )
     standardise: bool = Field(False, description="divide each dimension by its standard deviation, before the weights")
-    dims: Dimensions | None = Field(None, description="dimensions to cluster (default: X,Y,Z)")
+    dims: Dimensions | None = Field(None, description="dimensions to cluster, or auto to select them (default: X,Y,Z)")
     classes: Annotated[Classes, Field(min_length=1)] | None = Field(
         None, description="cluster only these classes, such as 5,6"
     )
@@ -101,7 +104,20 @@ class Settings(BaseModel):
     min_cluster_size: Count | None = Field(None, description="clusters with fewer points become noise")
     max_cluster_size: Count | None = Field(None, description="clusters with more points become noise")
     unit: str | None = Field(None, description="unit of a cloud without a CRS, such as ft or usft (default: m)")
-    labels_only: bool = Field(False, description="write the labelled points and the summary, and no table")
+    reference: str | None = Field(None, description="a dimension with true labels to score against")
+    stability: Annotated[Whole, Field(ge=0, le=1000)] = Field(5, description="number of resamples; 0 for none")
+    resample_kinds: Annotated[list[Literal["subset", "noise", "start"]] | None, BeforeValidator(_as_list)] = Field(
+        None, description="of subset, noise and start, taken in turn (default: all that suit the algorithm)"
+    )
+    resample_fraction: Annotated[Number, Field(gt=0, lt=1)] = Field(0.8, description="share of the points in a subset")
+    resample_noise: Annotated[Number, Field(gt=0, le=1)] = Field(
+        0.1, description="most that noise moves a point, as a share of eps or of the point spacing"
+    )
+    tsne: Literal["points", "clusters"] | None = Field(None, description="also save a t-SNE projection of these")
+    values: Annotated[Annotated[list[Positive], Field(max_length=200)] | None, BeforeValidator(_as_list)] = Field(
+        None, description="the values of eps or k that tune tries (default: chosen for the data)"
+    )
+    labels_only: bool = Field(False, description="write the labelled points and the summary, and no scores or table")
     seed: Annotated[Whole, Field(ge=0, lt=2**32)] = Field(0, description="every random choice follows from it")
     tile_points: Count = Field(1_000_000, description="most points that a tile owns")
     workers: Annotated[Whole, Field(ge=1, le=1024)] | None = Field(
@@ -167,6 +183,10 @@ class Settings(BaseModel):
         if self.metric == "mahalanobis" and (self.weights or self.standardise):
             raise ValueError(
                 "Mahalanobis distance undoes any scaling, so weights and standardise mean nothing; drop them"
+            )
+        if self.labels_only and (self.reference or self.tsne):
+            raise ValueError(
+                "labels-only leaves out all scores, so reference and tsne mean nothing; drop one or the other"
             )
         if self.scheduler and self.workers:
             raise ValueError("workers counts local workers, and scheduler uses a cluster's own; give only one")

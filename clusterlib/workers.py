@@ -65,3 +65,19 @@ def bundle(jobs: Sequence[Job[Result]], threads: int) -> list[list[int]]:
         bundles[-1].append(number)
         points += jobs[number].points
     return bundles
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """Runs jobs one by one, here: for a whole small run that is itself a job."""
+
+    memory: int
+
+    def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
+        return run_jobs(title, jobs)
+
+    def run_pass(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+        return run_jobs(title, jobs)
+
+    def everywhere(self, call: Callable[[], None]) -> None:
+        call()

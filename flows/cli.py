@@ -12,7 +12,8 @@ from clusterlib.settings import Settings
 
 _METAVARS = {"eps": "LENGTH", "halo": "LENGTH", "memory": "SIZE", "scheduler": "ADDRESS", "unit": "UNIT"}
 _METAVARS |= {"dims": "X,Y,Z", "classes": "5,6", "exclude_classes": "2,7", "weights": "Z=0.5", "algorithm": "NAME"}
-_METAVARS |= {"model": "FILE", "start": "FILE"}
+_METAVARS |= {"model": "FILE", "start": "FILE", "reference": "DIM", "resample_kinds": "subset,noise", "values": "A,B,C"}
+_NOT_FOR_TUNE = ("eps", "k", "model", "start", "scope", "halo", "max_components", "labels_only", "tsne", "tile_points")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -48,13 +49,21 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command("run", "Cluster point files as one cloud, and write labelled copies.")
     info = command("info", "Describe point files and the plan for them, without starting anything.")
-    for subparser in (run, info):
+    tune = command("tune", "Try a range of eps or k, and recommend one.")
+    attributes = command("attributes", "Rank the attributes by how much cluster structure they carry, and select some.")
+    for subparser in (run, info, tune, attributes):
         subparser.add_argument(
             "inputs", nargs="*", metavar="INPUT", help="LAS, LAZ, COPC or CSV files, folders or globs"
         )
         subparser.add_argument("--config", metavar="FILE_OR_PRESET", help="a TOML file of options, or a preset's name")
     run.add_argument("-o", "--output", metavar="OUT", help="folder for the results")
-    _add_settings(run, list(Settings.model_fields))
+    _add_settings(run, [name for name in Settings.model_fields if name != "values"])
+    tune.add_argument(
+        "-o", "--output", metavar="OUT", help="folder for tune.json and tune.png; a run there reuses the tiles"
+    )
+    _add_settings(tune, [name for name in Settings.model_fields if name not in _NOT_FOR_TUNE])
+    attributes.add_argument("--json", action="store_true", help="print JSON")
+    _add_settings(attributes, ["dims", "classes", "exclude_classes", "reference", "seed"])
     info.add_argument("--json", action="store_true", help="print JSON, with every file's details")
     _add_settings(info, ["dims", "unit", "tile_points"])
 
@@ -77,5 +86,5 @@ def _add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None
             kinds = (field.annotation, *get_args(field.annotation))
             choices = "|".join(choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind))
             parser.add_argument(
-                option, metavar=choices or _METAVARS.get(name, "N"), help=f"{field.description}{default}"
+                option, metavar=_METAVARS.get(name, choices or "N"), help=f"{field.description}{default}"
             )

@@ -4,14 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
+from prefect.task_runners import ThreadPoolTaskRunner
 
 from clusterlib.flows.connect import connect
+from clusterlib.pipeline.publish import Assessment
 from clusterlib.settings import Settings
 from clusterlib.tasks import stages
+from clusterlib.tasks.assessment import MOST_CONCURRENT_TASKS, assess
 from clusterlib.tasks.progress import announce
 
+_THREADS: Any = ThreadPoolTaskRunner(MOST_CONCURRENT_TASKS)
 
-@flow(name="pointquilt", persist_result=False)
+
+@flow(name="pointquilt", persist_result=False, task_runner=_THREADS)
 def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, settings: Settings) -> dict[str, Any]:
     """Cluster point files as one cloud, and return the summary.
 
@@ -20,8 +25,7 @@ def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, set
         output: The folder for the results: new, empty, or that of an earlier run.
         settings: The options of `pointquilt run`, as `Settings` or a dictionary.
     """
-    places = [inputs] if isinstance(inputs, str | Path) else inputs
-    run = stages.inspect_inputs([str(place) for place in places], str(output), settings)
+    run = stages.inspect_inputs(inputs, output, settings)
     with run.output.claimed():
         if run.is_published():
             announce("Nothing has changed since the last run")
@@ -32,5 +36,8 @@ def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, set
             clustered = stages.cluster_tiles(run, workers, tiling)
             labels = stages.merge_seams(run, workers, tiling, clustered)
             files = stages.write_points(run, workers, cloud, labels)
-            tables = [] if settings.labels_only else stages.write_table(run, workers, tiling, labels)
-        return stages.publish_results(run, cloud, tiling, labels, files, tables)
+            assessment = Assessment.none()
+            if not settings.labels_only:
+                assessment = assess(run, workers, tiling, labels)
+                stages.write_table(run, workers, tiling, labels, assessment)
+        return stages.publish_results(run, cloud, tiling, labels, files, assessment)

@@ -15,12 +15,35 @@ _ALGORITHM_FILES = {"model.json": "the fitted model, for --model", "dendrogram.c
 
 
 def run(options: dict[str, Any]) -> None:
+    summary, output = _launch(options, tuning=False)
+    _show_results(summary, output)
+
+
+def tune(options: dict[str, Any]) -> None:
+    findings, output = _launch(options, tuning=True)
+    name = next(iter(findings["sweep"][0]))
+    columns = {name: "g", "clusters": ",", "noise_share": ".1%", "largest_share": ".1%", "silhouette": ".2f"}
+    columns |= {"stability": ".2f", "merit": ".2f"}
+    print(*(f"{column.replace('_', ' '):>13}" for column in columns))
+    for trial in findings["sweep"]:
+        cells = ("-" if trial[column] is None else format(trial[column], form) for column, form in columns.items())
+        print(*(f"{cell:>13}" for cell in cells))
+    if findings["recommended"]:
+        print(f"Recommended: --{name} {findings['recommended'][name]:g}")
+    print(f"{findings['reason']}\nThe curves are in {output / 'tune.png'} and {output / 'tune.json'}.")
+
+
+def _launch(options: dict[str, Any], tuning: bool) -> tuple[dict[str, Any], Path]:
     inputs, output, settings = _resolve(options)
     if output is None:
         raise InputError("No output folder is given. Name one with -o.")
     from clusterlib.flows.launch import launch
 
-    _show_results(launch(inputs, output, settings), Path(output))
+    return launch(inputs, output, settings, tuning), Path(output)
+
+
+def attributes(options: dict[str, Any]) -> None:
+    raise NotImplementedError
 
 
 def info(options: dict[str, Any]) -> None:
@@ -47,10 +70,8 @@ def demo(options: dict[str, Any]) -> None:
     survey = workspace.prepare(output, points, settings.seed)
     summary = launch([str(survey)], str(output), settings)
     _show_results(summary, output)
-    found, objects = workspace.count_found(output)
-    print(
-        f"{found} of the survey's {counted(objects, 'true object')} (ObjectID) match a cluster with an IoU above 0.5."
-    )
+    found, objects = summary["metrics"].get("matched_objects", 0), summary["metrics"].get("reference_objects", 0)
+    print(f"{found} of the survey's {counted(objects, 'true object')} (ObjectID) match a cluster at an IoU of 0.5.")
 
 
 def _resolve(options: dict[str, Any]) -> tuple[list[str], str | None, Settings]:
@@ -77,10 +98,10 @@ def _show_results(summary: dict[str, Any], output: Path) -> None:
     print(f"{counted(summary['clusters'], 'cluster')} in {counted(summary['points'], 'point')}. The results:")
     listed = {
         "points": f"{counted(len(summary['files']), 'file')} with ClusterID",
-        "summary.json": "counts and settings",
+        "summary.json": "counts, scores and settings",
     }
     if not summary["parameters"]["labels_only"]:
-        listed["clusters.csv"] = "one row a cluster (also as Parquet)"
+        listed["clusters.csv"] = "one row a cluster, with its stability (also as Parquet)"
     listed |= {name: content for name, content in _ALGORITHM_FILES.items() if (output / name).exists()}
     for name, content in listed.items():
         print(f"  {output / name!s:<{len(str(output)) + 15}} {content}")

@@ -49,7 +49,10 @@ def connect(run: Run) -> Iterator[DaskWorkers]:
     started = time.perf_counter()
     with _existing(run, run.settings.scheduler) if run.settings.scheduler else _local(run) as workers:
         run.timings["connect"] = time.perf_counter() - started
-        yield workers
+        try:
+            yield workers
+        finally:
+            workers.stop()
 
 
 @contextmanager
@@ -78,6 +81,7 @@ def _local(run: Run) -> Iterator[DaskWorkers]:
     settings, budget = run.settings, int(MEMORY_LIMIT * _SHARE_OF_MEMORY)
     # A worker takes longer to start than to get through a part.
     useful = -(-run.survey.points // min(PART_POINTS // 2, settings.tile_points))
+    useful = useful if settings.labels_only else max(useful, settings.stability)
     count = settings.workers or max(
         min(CPU_COUNT, budget // (settings.memory or _MEMORY_FOR_A_DEFAULT_WORKER), useful), 1
     )

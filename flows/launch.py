@@ -31,7 +31,7 @@ class _ManyInputs:
         return iter(self._inputs)
 
 
-def launch(inputs: Sequence[str], output: str, settings: Settings) -> dict[str, Any]:
+def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool = False) -> dict[str, Any]:
     for place in (*inputs, output):
         checked_name(Path(place))
     # An orderly exit, so that a temporary Prefect server is stopped too.
@@ -44,8 +44,9 @@ def launch(inputs: Sequence[str], output: str, settings: Settings) -> dict[str, 
     gc.disable()
     from prefect.settings import get_current_settings
 
-    from clusterlib.flows.cluster import cluster_cloud
+    from clusterlib.flows import cluster_cloud, tune_cloud
     from clusterlib.pipeline.run import Run
+    from clusterlib.tasks.tuning import for_sweep
 
     # The libraries' objects live to the end, and searching them for garbage costs a second of every run.
     gc.freeze()
@@ -54,9 +55,9 @@ def launch(inputs: Sequence[str], output: str, settings: Settings) -> dict[str, 
     server = get_current_settings().api.url
     if not server:
         # A server of the user's should see the run fail, but nobody sees a temporary one.
-        Run(inputs, output, settings)
+        Run(inputs, output, for_sweep(settings) if tuning else settings)
     few = sum(map(len, inputs)) <= _MOST_INPUT_BYTES_SHOWN
-    flow: Any = cluster_cloud.with_options(validate_parameters=False)
+    flow: Any = (tune_cloud if tuning else cluster_cloud).with_options(validate_parameters=False)
     try:
         with showing_progress():
             return dict(flow(list(inputs) if few else _ManyInputs(inputs), output, settings))

@@ -1,6 +1,8 @@
 """Jobs on a Dask cluster. They are plain functions, so workers never import Prefect."""
 
+import copy
 import itertools
+import threading
 import time
 import uuid
 from collections import Counter
@@ -11,7 +13,7 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed
 
-from clusterlib.errors import WorkerLostError
+from clusterlib.errors import PointquiltError, WorkerLostError
 from clusterlib.tasks.progress import Meter, announce
 from clusterlib.workers import Job, Result, bundle, run_jobs
 
@@ -24,12 +26,32 @@ class DaskWorkers:
     def __init__(self, client: Client, memory: int) -> None:
         self.client, self.memory = client, memory
         self._passes: Counter[str] = Counter()
-        self._announced = 0.0
+        self._announced, self._reports = 0.0, True
+        self._stopped = threading.Event()
+        self._queues: set[as_completed] = set()
+
+    def quiet(self) -> "DaskWorkers":
+        """The same workers without progress, for tasks that run at the same time."""
+        other = copy.copy(self)
+        other._reports = False
+        return other
+
+    def stop(self) -> None:
+        """End the waiting of every task that still has jobs out."""
+        self._stopped.set()
+        for queue in list(self._queues):
+            queue.clear()
+            with queue.thread_condition:
+                queue.thread_condition.notify_all()
 
     def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
-        return self._run(title, jobs, pinned, Meter(title, [job.points for job in jobs])) if jobs else []
+        return self._run(
+            title, jobs, pinned, Meter(title, [job.points for job in jobs]) if self._reports and jobs else None
+        )
 
     def run_pass(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+        if not self._reports:
+            return self._run(title, jobs, True, None)
         self._passes[title] += 1
         if self._passes[title] == 1 or time.monotonic() - self._announced > _SECONDS_BETWEEN_PASS_LINES:
             announce(title if self._passes[title] == 1 else f"{title}: pass {self._passes[title]}")
@@ -37,10 +59,11 @@ class DaskWorkers:
         return self._run(title, jobs, True, None)
 
     def everywhere(self, call: Callable[[], None]) -> None:
-        with suppress(OSError):
+        with suppress(OSError, RuntimeError):  # The client may be closed already.
             self.client.run(call, on_error="ignore")
 
     def _run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool, meter: Meter | None) -> list[Result]:
+        self._check_running()
         results: list[Any] = [None] * len(jobs)
         slots = [address for address, count in sorted(self.client.nthreads().items()) for _ in range(count)]
         threads = max(len(slots), 1)
@@ -49,6 +72,7 @@ class DaskWorkers:
         finished = as_completed(loop=self.client.loop)
 
         def submit(count: int) -> None:
+            self._check_running()
             for position, numbers in itertools.islice(waiting, count):
                 # As one callable, so that Dask does not search the arguments for futures.
                 call = partial(run_jobs, title, [jobs[number] for number in numbers])
@@ -60,6 +84,7 @@ class DaskWorkers:
                 running[future] = numbers
                 finished.add(future)
 
+        self._queues.add(finished)
         try:
             submit(_TASKS_A_THREAD * threads)
             for future in finished:
@@ -72,10 +97,16 @@ class DaskWorkers:
                     results[number] = outcome
                 if meter:
                     meter.advance([jobs[number].points for number in numbers])
+            self._check_running()
         finally:
-            if running:
+            self._queues.discard(finished)
+            if running and self.client.status == "running":
                 self.client.cancel(list(running))
         return results
+
+    def _check_running(self) -> None:
+        if self._stopped.is_set():
+            raise PointquiltError("The run has ended, so this task was stopped.")
 
 
 def _outcomes(future: Future, title: str, names: list[str]) -> Any:

@@ -73,6 +73,7 @@ def run(server, scheduler, out):
     from clusterlib.flows import cluster_cloud
 
     def run_flow(inputs, output=out, **options):
+        options = {"stability": 0} | options  # Resamples have tests of their own.
         cluster_cloud(inputs, output, options if "workers" in options else {"scheduler": scheduler, **options})
         return open_result(output)
 

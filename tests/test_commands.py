@@ -103,8 +103,9 @@ def test_a_terminal_gets_bars(cloud, out, server):
 
 
 def test_prefect_sees_the_stages_and_workers_never_load_it(run, cloud, scheduler):
-    run(cloud, eps=0.5, tile_points=500)
+    run(cloud, eps=0.5, tile_points=500, stability=2)
     stages = {"inspect", "ingest", "tile", "cluster", "merge", "write", "table", "publish"}
+    stages = [*stages, "plan resamples", "evaluate", "resample 1", "resample 2"]
     with get_client(sync_client=True) as client:
         (latest,) = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)
         assert latest.state.is_completed()
@@ -162,7 +163,8 @@ def test_presets_are_valid(name):
         ("*.las --eps 1", "no LAS, LAZ, COPC or CSV file"),
         ("bad.toml --eps 1", "not a LAS, LAZ, COPC or CSV file"),
         ("--eps 1", "No input"),
-        ("cloud.laz", "eps is not set"),
+        ("cloud.laz --algorithm kmeans", "k is not set"),
+        ("cloud.laz --reference Truth", "no dimension Truth.*another reference"),
         ("cloud.laz --eps 1 --dims X,Intensty", r"cloud\.laz.*no dimension Intensty.*Did you mean Intensity"),
         ("cloud.laz --eps 1 -o cloud.laz", "cannot be the output folder"),
     ],
@@ -255,7 +257,7 @@ def test_the_demo_finds_its_objects_across_files(command, out, scheduler):
     for members in (objects == identity for identity in np.unique(objects[objects >= 0])):
         clusters = (labels == label for label in np.unique(labels[members & (labels >= 0)]))
         overlaps.append(max((np.sum(members & each) / np.sum(members | each) for each in clusters), default=0))
-    found = np.count_nonzero(np.array(overlaps) > 0.5)
+    found = np.count_nonzero(np.array(overlaps) >= 0.5)
     assert found >= 0.95 * len(overlaps)
     assert f"{found} of the survey's {len(overlaps)} true objects" in done.stdout
 

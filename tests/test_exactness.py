@@ -138,7 +138,7 @@ def test_table_and_lazy_arrays(run, tmp_path, out):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8)
     as_text = np.genfromtxt(out / "clusters.csv", delimiter=",", names=True)
     assert as_text.dtype.names == tuple(result.clusters)
-    np.testing.assert_array_equal(as_text.tolist(), result.clusters)
+    np.testing.assert_array_equal(as_text.tolist(), result.clusters.to_numpy(float))
 
 
 def test_scattered_input_is_regrouped_in_rounds(run, tmp_path, out, monkeypatch):

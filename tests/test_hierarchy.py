@@ -28,7 +28,7 @@ def least_variance_merges(points):
 
     for name in range(len(points), 2 * len(points) - 1):
         pair = min(itertools.combinations(clusters, 2), key=rise)
-        merges.append([*pair, rise(pair), sum(len(clusters[each]) for each in pair)])
+        merges.append([*pair, np.sqrt(rise(pair)), sum(len(clusters[each]) for each in pair)])
         clusters[name] = clusters.pop(pair[0]) + clusters.pop(pair[1])
     return np.array(merges)
 

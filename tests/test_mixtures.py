@@ -236,3 +236,27 @@ def test_a_bad_model_file_is_named(text, cause, run, tmp_path):
     (tmp_path / "m.json").write_text(text)
     with pytest.raises(InputError, match=rf"m\.json: it is not a model: .*{cause}"):
         run(write_las(tmp_path / "a.laz", blobs()), model=tmp_path / "m.json")
+
+
+def test_k_means_refills_an_empty_cluster_as_scikit_learn_does(run, tmp_path):
+    points = np.random.default_rng(0).normal(size=(900, 3)) + np.repeat([0, 10, 20], 300)[:, None]
+    means = [[0, 0, 0], [15, 15, 15], [100, 100, 100]]
+    (tmp_path / "start.json").write_text(json.dumps({"algorithm": "kmeans", "dims": list("XYZ"), "means": means}))
+    labels = written_labels(run(write_csv(tmp_path / "a.csv", points), start=tmp_path / "start.json", tile_points=200))
+    np.testing.assert_array_equal(labels, sklearn.cluster.KMeans(3, init=np.array(means, float)).fit_predict(points))
+
+
+def test_a_stray_that_no_sample_holds_gets_its_own_component(run, tmp_path):
+    truth = np.append(np.repeat([0, 1, 2, 3], 40_000), 4)
+    points = np.random.default_rng(0).normal(size=(len(truth), 3)) + np.array([0, 20, 40, 60, 1e6])[truth, None]
+    assert adjusted_rand_score(truth, GaussianMixture(5).fit_predict(points)) == 1
+    labels = written_labels(run(write_las(tmp_path / "a.laz", points), algorithm="gmm", k=5, labels_only=True))
+    assert adjusted_rand_score(truth, labels) == 1
+
+
+def test_a_model_knows_its_unit_and_crs(run, tmp_path, out):
+    path, options = write_las(tmp_path / "a.laz", blobs()), {"algorithm": "kmeans", "k": 3, "labels_only": True}
+    assert [saved_model(run(path, unit=unit, **options))["unit"] for unit in ("m", "ft")] == ["metre", "foot"]
+    run(write_las(path, blobs(), crs="EPSG:32631"), **options)
+    with pytest.raises(InputError, match="another CRS"):
+        run(write_las(path, blobs(), crs="EPSG:32632"), model=out)

@@ -38,7 +38,9 @@ def test_common_ways_of_saving(header, delimiter, newline, run, tmp_path):
 
 
 def test_missing_values_exclude_only_their_rows(run, tmp_path):
-    (tmp_path / "a.csv").write_text("X,Y,Z,ClusterID\n0,0,0,9\n0,,0,9\nnan,0,0,9\n0,0,inf,9\n0,0,0.1,9\n0,0,NA,9\n")
+    (tmp_path / "a.csv").write_text(
+        "X,Y,Z,ClusterID\n0,0,0,9\n0,,0,9\nnan,0,0,9\n0,0,-1.7e308,9\n0,0,0.1,9\n0,0,NA,9\n"
+    )
     result = run(tmp_path / "a.csv", eps=0.5, min_samples=2, tile_points=1)
     assert read_rows(result.files[0])[0] == ["X", "Y", "Z", "ClusterID"]
     assert written_labels(result).tolist() == [0, -2, -2, -2, 0, -2]

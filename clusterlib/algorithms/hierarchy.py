@@ -56,7 +56,7 @@ class _Means:
         joint = self.sizes + self.sizes[slot]
         added_squares = self.sizes * self.sizes[slot] / joint * squares
         # The union's variance, less the size-weighted mean of its two parts' variances.
-        return np.sqrt(2 * added_squares) if self.linkage == "ward" else added_squares / joint
+        return np.asarray(np.sqrt(2 * added_squares if self.linkage == "ward" else added_squares / joint))
 
     def merge(self, slot: int, other: int) -> None:
         self.sizes[slot] += self.sizes[other]

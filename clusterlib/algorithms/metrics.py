@@ -14,6 +14,9 @@ from clusterlib.algorithms.moments import Moments
 
 Metric = Literal["euclidean", "manhattan", "mahalanobis", "pearson"]
 
+# How a distance follows from the differences between two images.
+ROOT, ABSOLUTE, HALF_SQUARED = range(3)
+
 _LEAST_INDEPENDENCE = 1e-12
 
 
@@ -33,6 +36,20 @@ class Space:
     def is_manhattan(self) -> bool:
         return self.metric == "manhattan"
 
+    @property
+    def kind(self) -> int:
+        return {"manhattan": ABSOLUTE, "pearson": HALF_SQUARED}.get(self.metric, ROOT)
+
+    def lengths(self, steps: np.ndarray) -> np.ndarray:
+        """In this metric, of differences between images."""
+        return self.distance(
+            np.abs(steps).sum(axis=0) if self.is_manhattan else np.sqrt(np.einsum("ij,ij->j", steps, steps))
+        )
+
+    def distance(self, radii: np.ndarray) -> np.ndarray:
+        """The inverse of `radius`."""
+        return radii**2 / 2 if self.metric == "pearson" else radii
+
     def image(self, points: np.ndarray) -> np.ndarray:
         """Of points of shape (dimensions, n). A point whose values are all equal has no correlation, and gets NaN."""
         if self.matrix is not None:
@@ -41,6 +58,8 @@ class Space:
             points = np.array([sum(f * step for f, step in zip(row, steps, strict=True) if f) for row in self.matrix])
         if self.metric != "pearson":
             return points
+        if len(points) < 3:
+            raise ValueError("Pearson distance needs three dimensions or more: any two correlate perfectly.")
         steps = points - points[0]
         steps -= sum(steps) / len(steps)
         with np.errstate(invalid="ignore"):

@@ -5,9 +5,14 @@ import numpy as np
 from clusterlib.errors import InputError
 
 
-def draws(rows: np.ndarray, seed: int) -> np.ndarray:
-    """A uniform number in [0, 1) for each row: the output of the SplitMix64 generator at that position."""
-    state = (rows.astype(np.uint64) + np.uint64(((seed + 1) << 40) % 2**64 + seed)) * np.uint64(0x9E3779B97F4A7C15)
+def draws(rows: np.ndarray, seed: int, stream: int = 0) -> np.ndarray:
+    """A uniform number in [0, 1) for each row: the output of the SplitMix64 generator at that position.
+
+    Each use has a `stream` of its own, so that one choice of points says nothing of another.
+    """
+    state = rows.astype(np.uint64)
+    state += np.random.SeedSequence([seed, stream]).generate_state(1, np.uint64)[0]
+    state *= np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state ^= state >> np.uint64(shift)
         state *= np.uint64(factor)

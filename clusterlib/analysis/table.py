@@ -19,16 +19,21 @@ class Summaries(NamedTuple):
 def summarise(points: np.ndarray, labels: np.ndarray) -> Summaries:
     """Summarise `points`, of shape (coordinates, n), by their labels from 0 up."""
     order = np.flatnonzero(labels >= 0)
-    order = order[np.argsort(labels[order], kind="stable")]
+    # One sort of numbers is several times as fast as a stable argsort.
+    order = np.sort(labels[order].astype(np.int64) << 32 | order) & (2**32 - 1)
     ordered = points.take(order, axis=1)
     return _reduce(Summaries(labels[order], np.ones(len(order), np.int64), ordered, ordered, ordered))
 
 
-def cluster_table(tiles: Sequence[Summaries], coordinates: Sequence[str]) -> dict[str, np.ndarray]:
-    empty = summarise(np.empty((len(coordinates), 0)), np.empty(0, np.int32))
+def merge_summaries(tiles: Sequence[Summaries], dimensions: int) -> Summaries:
+    empty = summarise(np.empty((dimensions, 0)), np.empty(0, np.int32))
     joined = [np.concatenate(field, axis=-1) for field in zip(empty, *tiles, strict=True)]
     order = np.argsort(joined[0], kind="stable")
-    whole = _reduce(Summaries(*(field.take(order, axis=-1) for field in joined)))
+    return _reduce(Summaries(*(field.take(order, axis=-1) for field in joined)))
+
+
+def cluster_table(tiles: Sequence[Summaries], coordinates: Sequence[str]) -> dict[str, np.ndarray]:
+    whole = merge_summaries(tiles, len(coordinates))
     table = {"cluster_id": whole.clusters, "points": whole.counts}
     for prefix, values in (("centroid", whole.means), ("min", whole.lows), ("max", whole.highs)):
         table |= {f"{prefix}_{name.lower()}": column for name, column in zip(coordinates, values, strict=True)}

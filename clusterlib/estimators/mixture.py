@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clusterlib.algorithms.mixture.in_memory import in_chunks, statistics_in_threads
 from clusterlib.algorithms.mixture.models import Assignment, Covariance, Mixture, default_regularisation, fit
-from clusterlib.algorithms.mixture.starts import sample_size, start_mixture
+from clusterlib.algorithms.mixture.starts import sample_size, start_mixture, with_strays
 from clusterlib.algorithms.sampling import draws
 
 
@@ -132,6 +132,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def _start(self, points: np.ndarray, run: Callable[[Sequence[Callable[[], Any]]], list[Any]]) -> Mixture:
         count, dimensions, kind = self.n_components, points.shape[1], self.covariance_type
         regularisation = self.reg_covar
+        if regularisation == 0 and not np.ptp(points, axis=0).all():
+            raise ValueError("A column is constant, so reg_covar must be above zero.")
         if regularisation is None:
             regularisation = default_regularisation(points[:: len(points) // 1000 + 1].var(axis=0))
         given = {
@@ -145,13 +147,15 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         for name, values in given.items():
             if values.shape != shapes[name]:
                 raise ValueError(f"The initial {name} do not fit {count} components in {dimensions} dimensions.")
+            if not np.isfinite(values).all() or (name == "weights" and values.min() <= 0):
+                raise ValueError(f"The initial {name} must be finite, and weights above zero.")
         if len(given) == len(shapes):
             return Mixture(given["weights"], given["means"], given["covariances"], kind, regularisation)
 
         state = self.random_state
         seed = int(state) if isinstance(state, Integral) else int(check_random_state(state).randint(2**31))
         rate = sample_size(count or self.max_components) / len(points)
-        sample = np.ascontiguousarray(points[draws(np.arange(len(points)), seed) < rate].T)
+        sample = with_strays(points[draws(np.arange(len(points)), seed) < rate].T, points.T)
         if "means" not in given:
             start = start_mixture(sample, count, self.max_components, kind, regularisation, seed, run)
         else:

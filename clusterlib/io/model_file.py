@@ -25,6 +25,7 @@ class SavedModel(BaseModel):
     algorithm: Literal["gmm", "kmeans"]
     dims: list[str]
     unit: str | None = None
+    crs: str | None = None
     measured_in: str | None = None
     space: Space = Space()
     means: list[list[float]]

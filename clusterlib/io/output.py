@@ -101,7 +101,7 @@ class OutputFolder:
         return manifest["key"] == key and whole
 
     def check_free(self, names: Sequence[str]) -> None:
-        ours = self.manifest()["files"]
+        ours = {*self.manifest()["files"], *self.manifest().get("beside", ())}
         for name in names:
             if name not in ours and (self.path / name).exists():
                 raise InputError(f"{self.path / name}: pointquilt did not make this file, and needs its name. Move it.")
@@ -126,7 +126,15 @@ class OutputFolder:
         self._write_manifest({"key": key, "files": files, "result": result})
         (self.staging / SUMMARY).replace(self.path / SUMMARY)
 
+    def publish_beside(self, names: Sequence[str]) -> None:
+        """Move in staged files that are no part of a run's results, and outlast them."""
+        self.check_free(names)
+        self._write_manifest({"beside": sorted({*self.manifest().get("beside", ()), *names})})
+        for name in names:
+            (self.staging / name).replace(self.path / name)
+
     def _write_manifest(self, manifest: dict[str, Any]) -> None:
+        manifest = self.manifest() | manifest
         draft = self._manifest_path.with_suffix(".draft")
         with draft.open("w", encoding="utf-8") as file:
             json.dump(manifest, file)

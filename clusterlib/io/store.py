@@ -77,7 +77,8 @@ class Store:
         parts = group.split("/")
         for depth in range(1, len(parts) + 1):
             if not self.path.joinpath(*parts[:depth], _METADATA).exists():
-                zarr.create_group(self.path.joinpath(*parts[:depth]))
+                with suppress(ContainsGroupError):  # Another task came first.
+                    zarr.create_group(self.path.joinpath(*parts[:depth]))
 
     def record(self, group: str) -> Record | None:
         """The group's completion record, if it has one that is intact."""
@@ -138,7 +139,7 @@ class Store:
             with zarr.config.set(_CONFIG):
                 yield
         except (FileNotFoundError, ValueError, RuntimeError) as error:
-            with suppress(OSError, ContainsGroupError):  # A reader may lack the right to write, or come second.
+            with suppress(OSError):  # A reader may lack the right to write.
                 ((self.path / name).parent / _METADATA).unlink(missing_ok=True)
                 self.make_group(_DAMAGE_FOUND)
             raise StoreError(

@@ -1,6 +1,7 @@
 """The labelled copies of the input files, and the cluster table. Both are written to the staging folder."""
 
 import shutil
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,19 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clusterlib.analysis.table import Summaries, cluster_table, summarise
-from clusterlib.errors import StoreError
 from clusterlib.io.output import POINTS
 from clusterlib.io.pieces import Catalog
 from clusterlib.io.source import LabelledPart, OutputForm, Source, Span
 from clusterlib.io.tables import TABLE_FILES, write_table
 from clusterlib.names import CLUSTER_ID, COORDINATES, EXCLUDED, NOISE
 from clusterlib.pipeline.ingest import Cloud, StoredFile
-from clusterlib.pipeline.labels import BY_ROW, LabelRead, Labels, added_fields
+from clusterlib.pipeline.labelled import LabelledTile, labelled_tiles
+from clusterlib.pipeline.labels import LabelRead, Labels, added_fields
 from clusterlib.pipeline.regroup import regroup
 from clusterlib.pipeline.run import Run, check_count
-from clusterlib.pipeline.tiles import TileRead, Tiling
-from clusterlib.prepare.columns import Selection
-from clusterlib.tiling.boxes import Box
+from clusterlib.pipeline.tiles import Tiling
 from clusterlib.workers import Job, Workers
 
 
@@ -67,7 +66,7 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
                     own,
                     file.bounds,
                     run.output.fragments / f"whole-{len(joins)}",
-                    run.output.staging / name,
+                    run.staging / name,
                     form,
                 ),
             )
@@ -76,18 +75,18 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
     return LabelledFiles(names, by_row)
 
 
-def write_cluster_table(run: Run, workers: Workers, tiling: Tiling, labels: Labels) -> list[str]:
+def write_cluster_table(
+    run: Run, workers: Workers, tiling: Tiling, labels: Labels, scores: Mapping[str, np.ndarray]
+) -> list[str]:
+    """`scores` are further columns, with a value for each cluster ID."""
     coordinates = run.survey.columns.coordinates
-    columns, selection = tuple(map(COORDINATES.index, coordinates)), Selection.of(run.settings)
-    jobs = []
-    for tile, piece in labels.by_tile.items():
-        ids = LabelRead(Catalog(run.store, [piece], BY_ROW).read(Box.everything(1)), labels.lookup)
-        jobs.append(
-            Job(f"tile {tile}", piece.count, partial(_summarise_tile, tiling.read(tile, selection), ids, columns))
-        )
+    jobs = [
+        tile.job(_summarise_tile, tuple(map(COORDINATES.index, coordinates)))
+        for tile in labelled_tiles(run, tiling, labels)
+    ]
     table = cluster_table(workers.run("Measuring", jobs), coordinates)
     check_count("The table's clusters", int(table["points"].sum()), labels.catalog.count - labels.noise_points)
-    write_table(table, run.output.staging)
+    write_table(table | {name: values[table["cluster_id"]] for name, values in scores.items()}, run.staging)
     return list(TABLE_FILES)
 
 
@@ -127,11 +126,6 @@ def _join(
         fragment.path.unlink(missing_ok=True)
 
 
-def _summarise_tile(tile: TileRead, ids: LabelRead, columns: tuple[int, ...]) -> Summaries:
-    points, rows = tile.load(columns)
-    labelled_rows, added = ids.as_stored()
-    if not np.array_equal(rows, labelled_rows):
-        raise StoreError(
-            f"{ids.read.store.path}: a tile's labels do not match its points. Delete the store and run again."
-        )
-    return summarise(points, added[CLUSTER_ID])
+def _summarise_tile(tile: LabelledTile, columns: tuple[int, ...]) -> Summaries:
+    points, _, ids = tile.load(columns)
+    return summarise(points, ids)

@@ -30,6 +30,7 @@ class Labels:
         self.identity = identity
         self.lookup = f"{identity}/lookup"
         self.clusters: int = record["clusters"]
+        self.id_count: int = record["id_count"]  # above `clusters` only where a saved model leaves gaps
         self.noise_points: int = record["noise_points"]
         self.has_probabilities = any(tile.get("probabilities") for tile in tiles)
         self.files: list[str] = []  # that the algorithm has staged
@@ -83,7 +84,11 @@ def write_lookup(
         )
     lookup = np.append(np.where(kept, np.cumsum(kept | keep_numbers) - 1, NOISE), NOISE)[lookup].astype(np.int32)
     store.write(f"{group}/lookup", lookup[None])
-    return {"clusters": int(kept.sum()), "noise_points": int(local_sizes[lookup == NOISE].sum())}
+    return {
+        "clusters": int(kept.sum()),
+        "id_count": int(lookup.max()) + 1,
+        "noise_points": int(local_sizes[lookup == NOISE].sum()),
+    }
 
 
 def added_fields(has_probabilities: bool) -> np.dtype:

@@ -5,18 +5,47 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 import clusterlib
 from clusterlib.io.pieces import Piece
 from clusterlib.io.store import Record
 from clusterlib.pipeline.deliver import LabelledFiles
+from clusterlib.pipeline.evaluate import Scores
 from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import Tiling
 
 
+class Assessment:
+    """What the scores add to the summary and to the table, and the files that they have staged."""
+
+    def __init__(self, summary: dict[str, Any], columns: dict[str, np.ndarray], files: list[str]) -> None:
+        self.summary, self.columns, self.files = summary, columns, files
+
+    @classmethod
+    def of(cls, metrics: Sequence[Scores], stability: Scores, projections: Scores, files: list[str]) -> "Assessment":
+        figures = {name: value for scores in metrics for name, value in scores.figures.items()}
+        columns = {name: values for scores in (*metrics, stability) for name, values in scores.columns.items()}
+        return cls(
+            {"metrics": figures, "stability": stability.figures, "projections": projections.figures}, columns, files
+        )
+
+    @classmethod
+    def none(cls) -> "Assessment":
+        return cls({}, {}, [])
+
+    def headline(self) -> str:
+        figures = self.summary["metrics"] | self.summary["stability"]
+        names = {"silhouette": "silhouette", "davies_bouldin": "Davies-Bouldin", "mean_ari": "ARI with resamples"}
+        names |= {"ari": "ARI with the reference", "instance_f1": "instance F1"}
+        shown = [f"{words} {figures[name]:.3f}" for name, words in names.items() if figures.get(name) is not None]
+        return f"Scores: {', '.join(shown) or 'none is defined'}"
+
+
 def publish(
-    run: Run, cloud: Cloud, tiling: Tiling, labels: Labels, files: LabelledFiles, tables: Sequence[str]
+    run: Run, cloud: Cloud, tiling: Tiling, labels: Labels, files: LabelledFiles, assessment: Assessment
 ) -> dict[str, Any]:
     group = run.group("results", run.key, labels.identity)
     run.record_once(
@@ -29,8 +58,8 @@ def publish(
             "probabilities": labels.has_probabilities,
         },
     )
-    summary = _summary(run, cloud, tiling, labels, files)
-    run.output.publish(run.key, [*files.names, *tables, *labels.files], group, summary)
+    summary = _summary(run, cloud, tiling, labels, files, assessment)
+    run.output.publish(run.key, [*files.names, *assessment.files, *labels.files], group, summary)
     run.store.keep_only(run.groups)
     return summary
 
@@ -39,9 +68,13 @@ def _without_sample(piece: Piece) -> Record:
     return replace(piece, sample=piece.sample[:, :0]).record()
 
 
-def _summary(run: Run, cloud: Cloud, tiling: Tiling, labels: Labels, files: LabelledFiles) -> dict[str, Any]:
+def _summary(
+    run: Run, cloud: Cloud, tiling: Tiling, labels: Labels, files: LabelledFiles, assessment: Assessment
+) -> dict[str, Any]:
     if labels.catalog.count == 0:
-        run.warnings.append("Every point is excluded, so there was nothing to cluster. Check the selected classes.")
+        run.warnings.append(
+            "Every point is excluded, so there was nothing to cluster. Check the classes and dimensions."
+        )
     frame = run.survey.frame
     timings = run.timings | {"total": time.perf_counter() - run.started}
     return {
@@ -57,6 +90,7 @@ def _summary(run: Run, cloud: Cloud, tiling: Tiling, labels: Labels, files: Labe
         "largest_tile_points": max(tiling.counts),
         "parameters": run.parameters(),
         "model": run.model,
+        **assessment.summary,
         "warnings": run.warnings,
         "timings": {stage: round(seconds, 3) for stage, seconds in timings.items()},
         "files": [

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from clusterlib.algorithms.mixture.starts import in_compact_blocks
+from clusterlib.algorithms.mixture.starts import in_compact_blocks, sample_size, stray_limits, strays, with_strays
 from clusterlib.algorithms.moments import Moments
 from clusterlib.algorithms.sampling import draws
 from clusterlib.io.store import Record, Store
@@ -52,13 +52,14 @@ class _Loader(NamedTuple):
         kept = _KEPT.setdefault(self.token, {})
         loaded = kept.get(self.tile)
         if loaded is None:
-            points, rows = self.read.load(self.read.with_halo.axes)
+            points, rows, _ = self.read.load_for_clustering()
             loaded = TilePoints(np.ascontiguousarray(points), rows, None)
             if self.compact:
                 order = in_compact_blocks(points)
                 loaded = TilePoints(points.take(order, axis=1), rows[order], order.astype(np.int32))
             # First come, first kept: passes go round, so evicting the oldest tile would evict the next one needed.
-            if sum(tile.points.nbytes + 12 * len(tile.rows) for tile in [loaded, *kept.values()]) <= self.room:
+            held = [tile for tiles in list(_KEPT.values()) for tile in list(tiles.values())]
+            if sum(tile.points.nbytes + 12 * len(tile.rows) for tile in [loaded, *held]) <= self.room:
                 kept[self.tile] = loaded
         return function(loaded)
 
@@ -97,6 +98,11 @@ class Passes:
         points, rows = (np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
         return np.ascontiguousarray(points[:, np.argsort(rows)])
 
+    def start_sample(self, components: int) -> np.ndarray:
+        """A sample to start a fit on, with the cloud's strays."""
+        sample = self.sample(sample_size(components))
+        return with_strays(sample, np.hstack(self.all("Finding strays", partial(_strays, *stray_limits(sample)))))
+
     def _jobs(self, functions: Sequence[Callable[[TilePoints], Result]]) -> list[Job[Result]]:
         return [
             Job(f"tile {loader.tile}", count, partial(loader.apply, function))
@@ -120,6 +126,10 @@ def _forget(token: str) -> None:
 
 def _moments(tile: TilePoints) -> Moments:
     return Moments.of(tile.points)
+
+
+def _strays(centre: np.ndarray, limit: float, tile: TilePoints) -> np.ndarray:
+    return strays(tile.points, centre, limit)
 
 
 def _sample(rate: float, seed: int, tile: TilePoints) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,14 @@
 """What the stages of one run share."""
 
+import copy
 import os
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 import clusterlib
 from clusterlib.errors import InputError, StoreError
@@ -38,7 +41,7 @@ class Run:
         if not os.fspath(output) or "://" in os.fspath(output):
             raise InputError("The output must be a folder on a disk. Give one with -o.")
         self.output = OutputFolder(user_path(output).resolve())
-        self.store = Store(self.output.store)
+        self.store, self.staging = Store(self.output.store), self.output.staging
         self.output.check_usable()
         if self.store.exists():
             self.store.check_version()
@@ -51,15 +54,32 @@ class Run:
         self.model: dict[str, Any] | None = None  # what the algorithm has to say in the summary
         self.resolved: dict[str, Any] = {"eps": self.eps, "dims": list(self.survey.columns.dims)}
         self.resolved |= {"unit": self.survey.frame.unit.name, "reader": self.survey.reader}
-        self.method: Method = import_module(f"clusterlib.pipeline.methods.{settings.algorithm}").choose(self)
+        self.method = self._choose_method()
+        if unsuited := set(settings.resample_kinds or ()) - set(self.method.resample_kinds):
+            raise InputError(f"This clustering has no {unsuited.pop()} to vary. Take it out of resample-kinds.")
         files = [(str(source.path), source.fingerprint) for source in self.survey.sources]
         saved = self.saved_model and self.saved_model.model_dump(mode="json")
         self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY), saved)
 
+    def variant(self, changes: dict[str, Any], store: Store | None = None) -> "Run":
+        """This run with other settings. Nothing that it makes or says is published, and its groups are not kept."""
+        other = copy.copy(self)
+        other.settings = self.settings.model_copy(update=changes)
+        other.eps = other.length("eps", other.settings.eps)
+        other.saved_model = self.saved_model if other.settings.model or other.settings.start else None
+        other.warnings, other.groups, other.resolved, other.store = [], set(), dict(self.resolved), store or self.store
+        other.staging = Path(tempfile.mkdtemp(dir=self.output.fragments))
+        other.method = other._choose_method()
+        return other
+
+    def _choose_method(self) -> "Method":
+        module = import_module(f"clusterlib.pipeline.methods.{self.settings.algorithm}")
+        return cast("Method", module.choose(self))
+
     def parameters(self, leave_out: set[str] | None = None) -> dict[str, Any]:
         """The settings that bear on this algorithm, as resolved so far."""
         values = self.settings.model_dump(mode="json") | self.resolved
-        unwanted = foreign_settings(self.settings.algorithm) - {"eps"} | (leave_out or set())
+        unwanted = foreign_settings(self.settings.algorithm) - {"eps"} | {"values"} | (leave_out or set())
         return {name: value for name, value in values.items() if name not in unwanted}
 
     def length(self, name: str, length: float | str | None) -> float | None:
@@ -78,9 +98,10 @@ class Run:
             raise InputError(
                 f"The model is in {saved.unit}, and this cloud in {frame.unit.name}. Fit a model to this one."
             )
-        if saved and used - {"Z"} and saved.measured_in != frame.plane:
+        other_crs = saved and saved.crs and frame.crs_name and saved.crs != frame.crs_name
+        if saved and used - {"Z"} and (other_crs or saved.measured_in != frame.plane):
             raise InputError(
-                "The model's X and Y are measured in another plane than this cloud's. Reproject both alike."
+                "The model's X and Y are measured in another CRS or plane than this cloud's. Reproject both alike."
             )
 
     def is_published(self) -> bool:
@@ -114,7 +135,14 @@ class Run:
 def _with_model(settings: Settings, saved: SavedModel) -> Settings:
     """A saved model brings the settings that it was fitted with, and no others may contradict them."""
     own: dict[str, Any] = {"algorithm": saved.algorithm, "dims": saved.dims, "k": len(saved.means)}
-    own |= {"covariance": saved.covariance, "weights": {}, "standardise": False}
+    own |= {"weights": {}, "standardise": False} | (
+        {"covariance": saved.covariance} if saved.algorithm == "gmm" else {}
+    )
+    for name in ("max_iterations", "tolerance", "regularisation") if settings.model else ():
+        if getattr(settings, name) is not None:
+            raise InputError(
+                f"model fits nothing, so {name.replace('_', '-')} means nothing. Use start to fit further."
+            )
     for name, value in own.items():
         if getattr(settings, name) not in (value, Settings.model_fields[name].default):
             raise InputError(

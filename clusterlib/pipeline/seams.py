@@ -36,6 +36,7 @@ def link_tiles(
     read_tile: TileReader | None = None,
 ) -> tuple[np.ndarray, list[Any]]:
     """Rows of (owner's label, neighbour's label, shared points), and what `read_tile` gives for each tile's group."""
+    halo = tiling.reach(halo)
     lows, highs = np.array(tiling.boxes).transpose(1, 0, 2)
     seam_points = np.array([record["seam_points"] for record in records])
     batch_numbers = np.cumsum(seam_points / _SEAM_POINTS + 1 / _SEAM_TILES).astype(int)

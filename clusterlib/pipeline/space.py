@@ -14,7 +14,7 @@ from clusterlib.io.source import Batch
 from clusterlib.io.store import Record, Store
 from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.run import Run
-from clusterlib.prepare.columns import ROW, STANDARD, Selection
+from clusterlib.prepare.columns import ROW, Selection
 from clusterlib.tiling.boxes import Box
 from clusterlib.workers import Job, Workers
 
@@ -33,9 +33,10 @@ def measure(run: Run, workers: Workers, cloud: Cloud) -> Measured:
         return Measured(cloud.identity, space, cloud.catalog, placed)
 
     group, axes = run.group("images", cloud.identity, cloud.catalog.axes, astuple(space)), cloud.catalog.axes
+    kept = len(run.survey.columns.of_files)
     jobs = {
         f"{group}/{n}": Job(
-            f"piece {n}", piece.count, partial(_store_images, run.store, piece, axes, space, f"{group}/{n}/0")
+            f"piece {n}", piece.count, partial(_store_images, run.store, piece, kept, axes, space, f"{group}/{n}/0")
         )
         for n, piece in enumerate(cloud.catalog.pieces)
     }
@@ -46,7 +47,7 @@ def measure(run: Run, workers: Workers, cloud: Cloud) -> Measured:
             f"{placed - finite:,} points have no {space.metric} distance to any other, and are excluded."
         )
     pieces = [Piece.from_record(record["piece"]) for record in records]
-    return Measured(group, space, Catalog(run.store, pieces, _image_axes(len(axes))), finite)
+    return Measured(group, space, Catalog(run.store, pieces, tuple(range(kept, kept + len(axes)))), finite)
 
 
 def _choose_space(run: Run, workers: Workers, cloud: Cloud) -> Space:
@@ -68,7 +69,10 @@ def _choose_space(run: Run, workers: Workers, cloud: Cloud) -> Space:
             raise InputError(
                 f"There is no Mahalanobis distance over {','.join(dims)}: {error}. Leave that one out of --dims."
             ) from None
-        return {"space": asdict(space), "constant": [dims[axis] for axis in np.flatnonzero(moments.variances == 0)]}
+        return {
+            "space": asdict(space),
+            "constant": [dims[axis] for axis in np.flatnonzero(moments.variances == 0) if moments.points > 1],
+        }
 
     group = run.group("spaces", cloud.identity, catalog.axes, selection, settings.metric, weights)
     record = run.record_once(group, fill)
@@ -80,15 +84,11 @@ def _moments(read: BoxRead, selection: Selection) -> Moments:
     return Moments.of(read.values(read.axes, selection.flags))
 
 
-def _image_axes(count: int) -> tuple[int, ...]:
-    return tuple(range(len(STANDARD), len(STANDARD) + count))
-
-
-def _store_images(store: Store, piece: Piece, axes: tuple[int, ...], space: Space, name: str) -> Record:
+def _store_images(store: Store, piece: Piece, kept: int, axes: tuple[int, ...], space: Space, name: str) -> Record:
     batch = Batch(store.read(piece.name), piece.scales, piece.offsets)
     images = space.image(batch.values(axes))
     finite = np.isfinite(images).all(axis=0)
     images[:, ~finite] = np.nan
     fields = zip(batch, Batch.of(images), strict=True)
-    moved = Batch(*(np.concatenate([own[: len(STANDARD)], new, own[ROW:]]) for own, new in fields))
-    return {"piece": write_piece(store, name, moved, _image_axes(len(axes))), "finite": int(finite.sum())}
+    moved = Batch(*(np.concatenate([own[:kept], new, own[ROW:]]) for own, new in fields))
+    return {"piece": write_piece(store, name, moved, tuple(range(kept, kept + len(axes)))), "finite": int(finite.sum())}

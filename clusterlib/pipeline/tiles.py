@@ -1,5 +1,6 @@
 """The plan of tiles: boxes that fill space and own nearly equal numbers of points."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -7,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterlib.algorithms.metrics import Space
+from clusterlib.algorithms.resampling import Resample
 from clusterlib.errors import InputError
 from clusterlib.io.pieces import SAMPLE_STEP, BoxRead, Catalog
 from clusterlib.io.source import Batch
-from clusterlib.io.store import Record
+from clusterlib.io.store import Record, key_of
 from clusterlib.pipeline.memory import points_that_fit, tile_bytes
 from clusterlib.pipeline.regroup import regroup, sampled_boxes
 from clusterlib.pipeline.run import Run, check_count
@@ -35,11 +37,27 @@ class Tiling:
         self.boxes = [box for box, _ in tiles]
         self.counts = [count for _, count in tiles]
         self.in_row_order = in_row_order
+        self.resample: Resample | None = None
+
+    def renamed(self, *facts: object) -> "Tiling":
+        """The same tiles, whose results are stored apart."""
+        other = copy.copy(self)
+        other.identity = key_of(self.identity, facts)
+        return other
+
+    def resampled(self, resample: Resample) -> "Tiling":
+        other = self.renamed(resample)
+        other.resample = resample
+        return other
 
     def read(self, tile: int, selection: Selection, halo: float = 0) -> "TileRead":
         box = self.boxes[tile]
-        with_halo = self.catalog.read(box.grown(halo) if halo else box)
-        return TileRead(box, self.counts[tile], with_halo, selection, self.in_row_order)
+        with_halo = self.catalog.read(box.grown(self.reach(halo)) if halo else box)
+        return TileRead(box, self.counts[tile], with_halo, selection, self.in_row_order, self.resample)
+
+    def reach(self, halo: float) -> float:
+        """A halo, widened by what noise can bring two points together."""
+        return halo + 2.001 * self.resample.shift if self.resample else halo
 
 
 class TileRead(NamedTuple):
@@ -48,11 +66,16 @@ class TileRead(NamedTuple):
     with_halo: BoxRead
     selection: Selection
     in_row_order: bool
+    resample: Resample | None
+
+    @property
+    def shift(self) -> float:
+        return self.resample.shift if self.resample else 0
 
     def load(
         self, columns: tuple[int, ...], by_row: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Columns and rows of the selected points. The owned ones have the same order whatever the halo."""
+        """Columns and rows of the selected points, unmoved. The owned ones have the same order whatever the halo."""
         owned = []
 
         def select(batch: Batch) -> np.ndarray:
@@ -62,15 +85,29 @@ class TileRead(NamedTuple):
 
         values = self.with_halo.values([*columns, ROW], select)
         check_count("A tile's blocks", sum(owned), self.owned_points)
+        if self.resample and self.resample.fraction < 1:
+            values = values.take(np.flatnonzero(self.resample.keeps(values[ROW])), axis=1)
         if not self.in_row_order:
             # Labels are stored in this order, and are looked up by row.
             values = values.take(np.argsort(values[ROW]), axis=1)
         return values[:ROW], values[ROW].astype(np.int64)
 
+    def load_for_clustering(
+        self, by_row: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The clustered dimensions as the resample moves them, the rows, and which are owned, by where they were."""
+        points, rows = self.load(self.with_halo.axes, by_row)
+        owned = self.box.holds(points)
+        if self.resample and self.resample.shift:
+            self.resample.move(points, rows)
+        return points, rows, owned
+
 
 def plan_tiles(run: Run, workers: Workers, cloud: Measured) -> Tiling:
     placed = cloud.placed
-    tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, run.method.halo, workers.memory)
+    # Resamples with noise need a wider one.
+    halo = run.method.halo * (1 + run.settings.resample_noise)
+    tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, halo, workers.memory)
     if run.method.follows_tiling and tile_points < run.settings.tile_points:
         raise InputError(
             f"A worker's {format_bytes(workers.memory)} hold tiles of {tile_points:,} points, and this algorithm's "

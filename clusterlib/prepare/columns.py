@@ -8,6 +8,7 @@ import numpy as np
 
 from clusterlib.errors import InputError
 from clusterlib.io.source import Batch, Source
+from clusterlib.limits import LARGEST_VALUE
 from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD, plain
 from clusterlib.prepare.frame import Frame
 from clusterlib.settings import Settings, suggestion
@@ -25,10 +26,11 @@ class Columns:
     coordinates: tuple[str, ...]  # those that every file has
     selects_classes: bool
     frame: Frame
+    reference: str | None
 
     @property
     def of_files(self) -> tuple[str, ...]:
-        return (*STANDARD, *sorted(set(self.dims) - set(STANDARD)))
+        return (*STANDARD, *sorted({*self.dims, *filter(None, [self.reference])} - set(STANDARD)))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -50,7 +52,13 @@ class Columns:
 
     def read_from(self, source: Source) -> list[str]:
         """The columns that `source` supplies. The others hold zeros."""
-        wanted = {*COORDINATES, *self.dims, *source.standard_columns, *[CLASSIFICATION] * self.selects_classes}
+        wanted = {
+            *COORDINATES,
+            *self.dims,
+            self.reference,
+            *source.standard_columns,
+            *[CLASSIFICATION] * self.selects_classes,
+        }
         return [name for name in self.of_files if name in wanted and source.spelling(name)]
 
     def complete(self, batch: Batch, names: Sequence[str]) -> Batch:
@@ -59,6 +67,8 @@ class Columns:
         whole = Batch.of(np.zeros((len(self.names), count), np.float64 if self.frame.changed else batch.raw.dtype))
         positions = [self.names.index(name) for name in names]
         whole.raw[positions], whole.scales[positions], whole.offsets[positions] = batch
+        if whole.raw.dtype.kind == "f":
+            whole.raw[np.abs(whole.raw) > LARGEST_VALUE] = np.nan
         if self.frame.changed:
             whole.raw[len(self.of_files) : ROW] = self.frame.measure(whole.values(XYZ))
         whole.raw[ROW] = np.arange(count)
@@ -70,19 +80,24 @@ def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) 
     asked = settings.dims or COORDINATES[: 3 if has_height else 2]
     selects_classes = bool(settings.classes or settings.exclude_classes)
     for source in sources:
-        for name in [*asked, *[CLASSIFICATION] * selects_classes]:
+        for name in [*asked, *[CLASSIFICATION] * selects_classes, *filter(None, [settings.reference])]:
             if not source.spelling(name):
                 remedy = "Select no classes" if name not in asked else "Name the dimensions to cluster with --dims"
+                remedy = "Name another reference" if name == settings.reference else remedy
                 raise InputError(
                     f"{source.path}: it has no dimension {name}. {suggestion(name, source.dimensions)} "
                     f"{remedy}, or leave the file out."
                 )
     standard = {plain(name): name for name in STANDARD}
-    dims = tuple(standard.get(plain(name)) or sources[0].spelling(name) or name for name in asked)
+
+    def spelled(name: str) -> str:
+        return standard.get(plain(name)) or sources[0].spelling(name) or name
+
+    dims = tuple(map(spelled, asked))
     if settings.metric == "pearson" and len(dims) < 3:
         raise InputError("Pearson distance needs three dimensions or more: any two correlate perfectly. Add to --dims.")
     coordinates = tuple(name for name in COORDINATES if all(source.spelling(name) for source in sources))
-    return Columns(dims, coordinates, selects_classes, frame)
+    return Columns(dims, coordinates, selects_classes, frame, settings.reference and spelled(settings.reference))
 
 
 class Selection(NamedTuple):

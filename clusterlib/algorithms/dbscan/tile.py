@@ -23,17 +23,26 @@ class ClusteredTile(NamedTuple):
     seam: SeamPoints  # the core points within eps of the surface
 
 
-def cluster_tile(points: np.ndarray, rows: np.ndarray, box: Box, rule: Neighbourhood) -> ClusteredTile:
+def cluster_tile(
+    points: np.ndarray,
+    rows: np.ndarray,
+    box: Box,
+    rule: Neighbourhood,
+    owned: np.ndarray | None = None,
+    shift: float = 0,
+) -> ClusteredTile:
     """Cluster `points`, of shape (dimensions, n): those that `box` owns, and its halo.
 
     With a halo of 2 x eps, core status is exact within eps of the box. Further out a core point may be missed but is
     never invented, so every link found is a true one. Memory is about 50 + 8 x dimensions bytes a point.
+    Points that have moved by up to `shift` keep their owners, given as `owned`.
     """
     labels, core, clusters, contests = _label(np.ascontiguousarray(points), rule)
-    owned = box.holds(points)
+    owned = box.holds(points) if owned is None else owned
     first_rows = np.full(clusters, NO_ROW)
     _find_first_rows(rows, labels, core & owned, first_rows)
-    on_seam = core & box.grown(reach(rule.eps)).holds(points) & ~box.grown(-reach(rule.eps)).holds(points)
+    band = reach(rule.eps + shift)
+    on_seam = core & box.grown(band).holds(points) & ~box.grown(-band).holds(points)
     seam = np.flatnonzero(on_seam)
     return ClusteredTile(
         rows[owned],

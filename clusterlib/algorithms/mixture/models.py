@@ -1,8 +1,9 @@
 """The two models that are fitted by passes. Each gives statistics of some points, and an update from their sum."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,10 +26,11 @@ class Statistics(NamedTuple):
     sums: np.ndarray
     products: np.ndarray  # lower triangles; empty for k-means
     score: float  # the log-likelihood, or minus the inertia
+    farthest: tuple[tuple[float, int, list[float]], ...] = ()  # (squared distance, label, step), when k-means asks
 
     @classmethod
     def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
-        return cls(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+        return cls(*(reduce(operator.add, field) for field in zip(*parts, strict=True)))
 
     @property
     def mean_score(self) -> float:
@@ -47,6 +49,7 @@ class Centres:
     """k-means."""
 
     means: np.ndarray
+    empty: int = 0  # statistics then name this many of the points that are farthest from their means
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, Statistics]:
         from clusterlib.algorithms.mixture import passes
@@ -57,10 +60,22 @@ class Centres:
         return labels, Statistics(counts, sums, np.empty(0), -inertia)
 
     def statistics(self, points: np.ndarray) -> Statistics:
-        return self.nearest(points)[1]
+        labels, statistics = self.nearest(points)
+        if not self.empty:
+            return statistics
+        steps = points - self.means.T[:, labels]
+        squares = (steps * steps).sum(axis=0)
+        farthest = [(squares[at], labels[at], steps[:, at].tolist()) for at in np.argsort(-squares)[: self.empty]]
+        return statistics._replace(farthest=tuple(point for point in farthest if point[0] > 0))
 
     def updated(self, statistics: Statistics) -> "Centres":
-        return Centres(self.means + statistics.sums / np.maximum(statistics.counts, 1)[:, None])
+        """As in scikit-learn, a mean without points takes over the point that is farthest from its own."""
+        means, counts, sums = self.means.copy(), statistics.counts.copy(), statistics.sums.copy()
+        farthest = sorted(statistics.farthest, reverse=True)
+        for empty, (_, label, step) in zip(np.flatnonzero(counts == 0), farthest, strict=False):
+            means[empty] = self.means[label] + step
+            counts[label], sums[label] = counts[label] - 1, sums[label] - step
+        return Centres(means + sums / np.maximum(counts, 1)[:, None])
 
     def change(self, earlier: "Centres", gain: float) -> float:
         return float(((self.means - earlier.means) ** 2).sum())
@@ -82,7 +97,7 @@ class Mixture:
     @classmethod
     def around(cls, means: np.ndarray, points: np.ndarray, kind: Covariance, regularisation: float) -> "Mixture":
         """One component for the points nearest to each mean."""
-        labels, (counts, sums, _, _) = Centres(means).nearest(points)
+        labels, (counts, sums, *_) = Centres(means).nearest(points)
         steps = points - means.T[:, labels]
         products = np.array([[np.bincount(labels, step * other, len(means)) for other in steps] for step in steps]).T
         return cls(counts, means, products, kind, regularisation).updated(
@@ -175,6 +190,8 @@ def fit(model: Model, gather: Callable[[Model], Statistics], tolerance: float, m
     score = -np.inf
     for iteration in range(1, most + 1):
         statistics, earlier = gather(model), model
+        if isinstance(model, Centres) and not statistics.counts.all():
+            statistics = gather(Centres(model.means, int(np.count_nonzero(statistics.counts == 0))))
         model, gain, score = model.updated(statistics), statistics.mean_score - score, statistics.mean_score
         change = model.change(earlier, gain)
         if change < tolerance or (change == 0 and isinstance(model, Centres)):

@@ -18,10 +18,31 @@ _SAMPLE_POINTS_A_COMPONENT = 30
 _MOST_RESTARTS = 12
 _RESTARTS_FOR_EACH_K = 2
 _COMPACT_POINTS = 256
+_STRAY_RADII = 20
+_MOST_STRAYS = 16
 
 
 def sample_size(components: int) -> int:
     return max(_SAMPLE_POINTS, _SAMPLE_POINTS_A_COMPONENT * components)
+
+
+def stray_limits(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    """A centre, and a squared distance from it that only strays exceed."""
+    centre = np.median(sample, axis=1)
+    return centre, _STRAY_RADII**2 * float(np.quantile(((sample - centre[:, None]) ** 2).sum(axis=0), 0.95) or np.inf)
+
+
+def strays(points: np.ndarray, centre: np.ndarray, limit: float) -> np.ndarray:
+    """The farthest few points beyond the limit. A sample misses them, yet one can outweigh all the rest in a fit."""
+    squares = sum((axis - middle) ** 2 for axis, middle in zip(points, centre, strict=True))
+    far = np.flatnonzero(squares > limit)
+    return points[:, far[np.argsort(-np.asarray(squares)[far], kind="stable")[:_MOST_STRAYS]]]
+
+
+def with_strays(sample: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    far = strays(candidates, *stray_limits(sample))
+    unseen = [not (sample == point[:, None]).all(axis=0).any() for point in far.T]
+    return np.ascontiguousarray(np.hstack([sample, far[:, np.array(unseen, bool)]]))
 
 
 def in_compact_blocks(points: np.ndarray) -> np.ndarray:
@@ -78,7 +99,7 @@ def _spread_out(sample: np.ndarray, count: int, random: np.random.Generator) -> 
 
     # The order of a compact sample varies with the processor, and the seeds must not.
     size, canonical = max(2000, 10 * count), np.lexsort(sample)
-    chosen = sample[:, canonical[random.permutation(sample.shape[1])[:size]]]
+    chosen = with_strays(sample[:, canonical[random.permutation(sample.shape[1])[:size]]], sample)
     if sample.shape[1] > size and count_distinct(chosen) < count:
         chosen = sample[:, canonical]
     # scikit-learn's distances lose their digits at map coordinates.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,21 @@ class Method(ABC):
     halo: float = 0
     # Then the planner may not shrink tiles to suit the machine, as that would change the labels.
     follows_tiling = False
+    resample_kinds: Sequence[str] = ("subset", "noise")
+    # The scale of a resample's noise, where that is not the point spacing.
+    neighbour_distance: float | None = None
 
     def __init__(self, run: Run) -> None:
         self.run, self.settings = run, run.settings
         self.selection = Selection.of(run.settings)
+
+    def calibrate(self, workers: Workers, tiling: Tiling) -> bool:
+        """Estimate what the settings leave open. Returns whether that changed the halo."""
+        return False
+
+    def settled(self) -> dict[str, Any]:
+        """Settings that the data decided, and that resamples keep."""
+        return {}
 
     @abstractmethod
     def cluster(self, workers: Workers, tiling: Tiling) -> ClusteredTiles:
@@ -48,7 +60,8 @@ class Method(ABC):
         name = self.settings.algorithm
         own = self.settings.model_dump(mode="json", include={*ALGORITHMS[name], "seed"} - {"model", "start", "eps"})
         saved = self.run.saved_model and (self.run.saved_model.model_dump(mode="json"), bool(self.settings.model))
-        return self.run.group(section, name, tiling.identity, self.selection, own, self.run.eps, saved, facts)
+        frame = astuple(self.run.survey.frame)
+        return self.run.group(section, name, tiling.identity, self.selection, own, self.run.eps, saved, frame, facts)
 
     def finish(self, tiles: ClusteredTiles, fill: Callable[[str], Record], *facts: Any) -> Labels:
         """The labels whose lookup `fill` writes into the group that it is given."""

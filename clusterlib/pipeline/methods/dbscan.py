@@ -1,15 +1,17 @@
 """DBSCAN over the tiles of the store: local clusters on the workers, then the merge across seams."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from clusterlib.algorithms.dbscan.merge import LocalClusters, Neighbourhood, halo_width, number_clusters
 from clusterlib.algorithms.metrics import Space
-from clusterlib.errors import InputError
+from clusterlib.analysis.tuning import estimate_eps
 from clusterlib.io.store import Record, Store
 from clusterlib.pipeline.labels import Labels, read_sizes, write_local_labels, write_lookup
 from clusterlib.pipeline.methods import ClusteredTiles, Method
+from clusterlib.pipeline.neighbours import k_distances
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.seams import link_tiles, write_seam
 from clusterlib.pipeline.tiles import TileRead, Tiling
@@ -17,11 +19,39 @@ from clusterlib.workers import Job, Workers
 
 
 class Dbscan(Method):
-    def __init__(self, run: Run, rule: Neighbourhood) -> None:
+    def __init__(self, run: Run, min_samples: int) -> None:
         super().__init__(run)
-        self.rule, self.halo = rule, halo_width(rule.eps)
-        unit = f" ({run.survey.frame.unit.name})" if self.settings.has_lengths else ""
-        self.description = f"DBSCAN with eps {run.eps:g}{unit} and min-samples {rule.min_samples}"
+        self.min_samples, self.space = min_samples, Space(self.settings.metric)
+        self._set_eps(run.eps)
+
+    def calibrate(self, workers: Workers, tiling: Tiling) -> bool:
+        if self.run.eps is not None:
+            return False
+        rank = max(self.min_samples, 2)
+
+        def fill() -> Record:
+            distances = self.space.distance(k_distances(self.run, workers, tiling, rank))
+            # Where all points coincide, or none takes part, any eps gives the same labels.
+            return {"eps": estimate_eps(distances) if distances.any() else 1.0}
+
+        group = self.run.group(
+            "estimates", tiling.identity, self.selection, rank, self.space.metric, self.settings.seed
+        )
+        self.run.eps = self.run.record_once(group, fill)["eps"]
+        self.run.resolved |= {"eps": self.run.eps, "eps_estimated": True}
+        self._set_eps(self.run.eps)
+        return True
+
+    def settled(self) -> dict[str, Any]:
+        return {"eps": self.run.eps}
+
+    def _set_eps(self, eps: float | None) -> None:
+        self.neighbour_distance = self.space.radius(eps or 0)
+        self.rule = Neighbourhood(self.neighbour_distance, self.min_samples, self.space.is_manhattan)
+        self.halo = halo_width(self.rule.eps)
+        unit = f" ({self.run.survey.frame.unit.name})" if self.settings.has_lengths else ""
+        words = f"eps {eps:g}{unit}" if eps else "eps from the data"
+        self.description = f"DBSCAN with {words} and min-samples {self.min_samples}"
 
     def cluster(self, workers: Workers, tiling: Tiling) -> ClusteredTiles:
         group = self.run.group("labels", "dbscan", tiling.identity, self.selection, self.rule)
@@ -44,10 +74,7 @@ class Dbscan(Method):
 
 
 def choose(run: Run) -> Method:
-    if run.eps is None:
-        raise InputError("eps is not set. Give the neighbour distance, such as --eps 0.5m, or a preset with --config.")
-    space = Space(run.settings.metric)
-    return Dbscan(run, Neighbourhood(space.radius(run.eps), run.settings.min_samples, space.is_manhattan))
+    return Dbscan(run, run.settings.min_samples)
 
 
 def _cluster_tile(group: str, tile: TileRead, rule: Neighbourhood) -> Record:
@@ -55,7 +82,8 @@ def _cluster_tile(group: str, tile: TileRead, rule: Neighbourhood) -> Record:
     from clusterlib.algorithms.dbscan.tile import cluster_tile
 
     store = tile.with_halo.store
-    result = cluster_tile(*tile.load(tile.with_halo.axes), tile.box, rule)
+    points, rows, owned = tile.load_for_clustering()
+    result = cluster_tile(points, rows, tile.box, rule, owned, tile.shift)
     store.write(f"{group}/first_rows", result.clusters.first_rows[None])
     store.write(f"{group}/contests", result.clusters.contests.T)
     record = write_local_labels(store, group, result.rows, result.labels, result.clusters.labels)

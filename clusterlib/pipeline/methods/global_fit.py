@@ -15,6 +15,7 @@ from clusterlib.names import NOISE
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.methods import ClusteredTiles, Method
 from clusterlib.pipeline.resident import Passes, TilePoints, passes_over
+from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import Tiling
 from clusterlib.workers import Job, Workers
 
@@ -24,6 +25,14 @@ _FEW_COMPONENTS = 24
 
 class GlobalFit(Method, Generic[Model]):
     default_iterations: int
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        if not self.settings.model:
+            self.resample_kinds = ("subset", "noise", "start")
+
+    def settled(self) -> dict[str, Any]:
+        return {"k": self.run.resolved["k"], "max_components": None}
 
     @abstractmethod
     def start(self, passes: Passes, run_all: Mapper) -> Model: ...
@@ -62,7 +71,7 @@ class GlobalFit(Method, Generic[Model]):
         ids = self.run.store.read(labels.lookup, 1, count + 1)[0]
         if not applied:
             saved = saved.with_parameters(model.take(np.argsort(ids == NOISE, kind="stable")))
-        labels.files.append(saved.write(self.run.output.staging))
+        labels.files.append(saved.write(self.run.staging))
         score = sum(record["score"] for record in tiles.records)
         self.run.model = self.describe_fit(model, score, labels.catalog.count) | tiles.fitted["progress"]
         self.run.resolved["k"] = count
@@ -72,7 +81,10 @@ class GlobalFit(Method, Generic[Model]):
                 "those of the last. Raise --max-iterations, or go on from there with --start."
             )
         if labels.clusters < count and not (
-            applied or self.settings.min_cluster_size or self.settings.max_cluster_size
+            applied
+            or self.settings.outlier_distance
+            or self.settings.min_cluster_size
+            or self.settings.max_cluster_size
         ):
             self.run.warnings.append(
                 f"{count - labels.clusters} of the {count} components are no point's first choice."
@@ -95,7 +107,11 @@ class GlobalFit(Method, Generic[Model]):
         model, progress = fit(
             start, gather, self.tolerance(passes), self.settings.max_iterations or self.default_iterations
         )
-        frame = {"unit": run.survey.frame.unit.name, "measured_in": run.survey.frame.plane}
+        frame = {
+            "unit": run.survey.frame.unit.name,
+            "measured_in": run.survey.frame.plane,
+            "crs": run.survey.frame.crs_name,
+        }
         context: Any = {"algorithm": self.settings.algorithm, "dims": list(run.survey.columns.dims), **frame}
         blank = SavedModel.model_construct(space=tiling.space, **context)
         return {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from clusterlib.algorithms.mixture.models import Mixture, default_regularisation
-from clusterlib.algorithms.mixture.starts import Mapper, sample_size, start_mixture
+from clusterlib.algorithms.mixture.starts import Mapper, start_mixture
 from clusterlib.errors import InputError
 from clusterlib.io.model_file import SavedModel
 from clusterlib.pipeline.labels import Labels
@@ -27,9 +27,9 @@ class GlobalMixture(GlobalFit[Mixture]):
 
     def start(self, passes: Passes, run_all: Mapper) -> Mixture:
         settings = self.settings
-        sample = passes.sample(sample_size(settings.k or self.most))
+        sample = passes.start_sample(settings.k or self.most)
         return start_mixture(
-            sample, settings.k, self.most, settings.covariance, self._floor(passes), settings.seed, run_all
+            sample, settings.k, self.most, settings.covariance or "full", self._floor(passes), settings.seed, run_all
         )
 
     def load(self, saved: SavedModel, passes: Passes | None) -> Mixture:
@@ -58,6 +58,7 @@ class GlobalMixture(GlobalFit[Mixture]):
 def choose(run: Run) -> Method:
     settings = run.settings
     scope = run.resolved["scope"] = settings.scope or ("global" if settings.k else "tile")
+    run.resolved["covariance"] = settings.covariance or "full"
     if scope == "tile" and settings.k:
         raise InputError(
             "k and saved models are for the whole cloud, and scope tile has a number for each tile. Drop one."

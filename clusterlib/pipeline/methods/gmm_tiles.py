@@ -41,6 +41,7 @@ class _Recipe(NamedTuple):
 
 class TileMixtures(Method):
     follows_tiling = True
+    resample_kinds = ("subset", "noise", "start")
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -93,7 +94,7 @@ class TileMixtures(Method):
         # One rate for all, so that neighbours sample the same points of the band that they share.
         rate = min(_SAMPLE_POINTS / float(np.percentile([moments.points for moments in filled], 75)), 1.0)
         regularisation = settings.regularisation or default_regularisation(passes.moments.variances)
-        return _Recipe(self.most, settings.covariance, regularisation, settings.seed, halo, rate)
+        return _Recipe(self.most, settings.covariance or "full", regularisation, settings.seed, halo, rate)
 
     def _fit_tiles(self, workers: Workers, group: str, recipe: _Recipe) -> list[Record]:
         jobs = {}
@@ -138,11 +139,10 @@ class TileMixtures(Method):
 
 
 def _fit_tile(group: str, tile: TileRead, recipe: _Recipe) -> Record:
-    store, axes = tile.with_halo.store, tile.with_halo.axes
-    points, rows = tile.load(axes, lambda rows: draws(rows, recipe.seed) < recipe.rate)
+    store = tile.with_halo.store
+    points, rows, owned = tile.load_for_clustering(lambda rows: draws(rows, recipe.seed) < recipe.rate)
     order = in_compact_blocks(points)
-    points, rows = points.take(order, axis=1), rows[order]
-    owned = tile.box.holds(points)
+    points, rows, owned = points.take(order, axis=1), rows[order], owned[order]
     if not owned.any():
         return {"components": 0, "owned": [], "seam_points": 0}
     mixture = merging.fit_by_bic(points, recipe.most, recipe.kind, recipe.regularisation, recipe.seed)

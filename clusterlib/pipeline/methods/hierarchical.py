@@ -5,9 +5,8 @@ from functools import partial
 import numpy as np
 
 from clusterlib.algorithms import hierarchy
-from clusterlib.algorithms.dbscan.merge import Neighbourhood
 from clusterlib.algorithms.metrics import Space
-from clusterlib.algorithms.mixture.starts import rough_centres, sample_size
+from clusterlib.algorithms.mixture.starts import rough_centres
 from clusterlib.algorithms.sampling import check_distinct
 from clusterlib.errors import InputError
 from clusterlib.io.store import Record, Store
@@ -47,9 +46,8 @@ class Hierarchical(Method):
         # Single linkage cut at a distance is DBSCAN in which every point is core.
         self.dbscan = None
         if self.linkage == "single" and run.eps is not None:
-            space = Space(settings.metric)
-            self.dbscan = Dbscan(run, Neighbourhood(space.radius(run.eps), 1, space.is_manhattan))
-            self.halo = self.dbscan.halo
+            self.dbscan = Dbscan(run, 1)
+            self.halo, self.neighbour_distance = self.dbscan.halo, self.dbscan.neighbour_distance
 
     def cluster(self, workers: Workers, tiling: Tiling) -> ClusteredTiles:
         # The leaves depend on no cut and no linkage, so trying another reuses them.
@@ -67,9 +65,7 @@ class Hierarchical(Method):
                 )
             centres = None
             if not exact:
-                call = partial(
-                    rough_centres, passes.sample(sample_size(MICRO_CLUSTERS)), MICRO_CLUSTERS, self.settings.seed
-                )
+                call = partial(rough_centres, passes.start_sample(MICRO_CLUSTERS), MICRO_CLUSTERS, self.settings.seed)
                 (centres,) = workers.run_pass("Placing micro-clusters", [Job("micro-clusters", 0, call)])
             return ClusteredTiles(
                 group, passes.label(group, lambda _: partial(_label_leaves, centres)), {"exact": exact}
@@ -161,8 +157,6 @@ def _write_dendrogram(run: Run, merges: np.ndarray, rows: np.ndarray, sizes: np.
         points.append(points[pair[0]] + points[pair[1]])
     columns = {"left": left, "right": right, "distance": merges[:, 2], "leaves": leaves}
     columns |= {"similarity": 1 / (1 + merges[:, 2]), "points": np.array(points[len(sizes) :], np.int64)}
-    write_csv(columns, run.output.staging / "dendrogram.csv")
-    write_csv(
-        {"leaf": np.arange(len(rows)), "first_row": rows, "points": sizes}, run.output.staging / "dendrogram-leaves.csv"
-    )
+    write_csv(columns, run.staging / "dendrogram.csv")
+    write_csv({"leaf": np.arange(len(rows)), "first_row": rows, "points": sizes}, run.staging / "dendrogram-leaves.csv")
     return ["dendrogram.csv", "dendrogram-leaves.csv"]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from clusterlib.algorithms.mixture.models import Centres
-from clusterlib.algorithms.mixture.starts import Mapper, sample_size, start_centres
+from clusterlib.algorithms.mixture.starts import Mapper, start_centres
 from clusterlib.errors import InputError
 from clusterlib.io.model_file import SavedModel
 from clusterlib.pipeline.methods import Method
@@ -23,7 +23,7 @@ class KMeans(GlobalFit[Centres]):
         self.description = f"k-means with k {self.k}"
 
     def start(self, passes: Passes, run_all: Mapper) -> Centres:
-        return start_centres(passes.sample(sample_size(self.k)), self.k, self.settings.seed, run_all)
+        return start_centres(passes.start_sample(self.k), self.k, self.settings.seed, run_all)
 
     def load(self, saved: SavedModel, passes: Passes | None) -> Centres:
         return saved.centres()

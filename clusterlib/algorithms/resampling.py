@@ -1,0 +1,31 @@
+"""Changes to the cloud that a trustworthy cluster survives. They follow from rows, so no tiling can show in them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterlib.algorithms.sampling import draws
+
+_SUBSET_STREAM, _NOISE_STREAM = 3, 4
+
+
+class Resample(NamedTuple):
+    seed: int
+    fraction: float = 1.0  # of the points that stay
+    shift: float = 0.0  # the most that a point moves along each axis
+
+    def keeps(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(draws(rows, self.seed, _SUBSET_STREAM) < self.fraction)
+
+    def move(self, points: np.ndarray, rows: np.ndarray) -> None:
+        """In place, for points of shape (dimensions, n)."""
+        for axis, values in enumerate(points):
+            if axis % 3 == 0:
+                lots = draws(rows, self.seed, _NOISE_STREAM + axis)
+            # A draw has enough digits for three axes.
+            lots, digits = np.modf(lots * 2.0**17)
+            values += (digits + (0.5 - 2.0**16)) * (self.shift / 2.0**16)
+
+    def thinned(self, count: int) -> int:
+        """What a count that includes the point itself comes to in the subset."""
+        return 1 + round((count - 1) * self.fraction)

@@ -1,0 +1,53 @@
+"""Distances from a seeded sample of points to their nearest neighbours in the whole cloud, whatever the tiling."""
+
+from functools import partial
+
+import numpy as np
+
+from clusterlib.pipeline.resident import TilePoints, passes_over
+from clusterlib.pipeline.run import Run
+from clusterlib.pipeline.tiles import Tiling
+from clusterlib.workers import Workers
+
+_SAMPLE_POINTS = 2000
+
+
+def k_distances(run: Run, workers: Workers, tiling: Tiling, rank: int) -> np.ndarray:
+    """Sorted distances between images, to the nearest point of this rank. The point itself has rank 1."""
+    return np.sort(_nearest(run, workers, tiling, rank)[:, -1])
+
+
+def point_spacing(run: Run, workers: Workers, tiling: Tiling) -> float:
+    """The median distance to the nearest point that is not a duplicate."""
+    distances = _nearest(run, workers, tiling, 8)
+    apart = np.where(distances > 0, distances, np.inf).min(axis=1, initial=np.inf)
+    return float(np.median(apart[apart < np.inf])) if (apart < np.inf).any() else 0.0
+
+
+def _nearest(run: Run, workers: Workers, tiling: Tiling, count: int) -> np.ndarray:
+    with passes_over(run, workers, tiling) as passes:
+        if passes.moments.points == 0:
+            return np.empty((0, 1))
+        count, sample = min(count, passes.moments.points), passes.sample(_SAMPLE_POINTS)
+        best = np.full((sample.shape[1], count), np.inf)
+        owned = [box.holds(sample) for box in tiling.boxes]
+
+        def ask(flags: list[np.ndarray]) -> None:
+            queries = [partial(_query, sample[:, chosen], count, tiling.space.is_manhattan) for chosen in flags]
+            for chosen, found in zip(flags, passes.each("Finding neighbours", queries), strict=True):
+                best[chosen] = np.sort(np.hstack([best[chosen], found]), axis=1)[:, :count]
+
+        # A point's own tile bounds how far the others need to be asked.
+        ask(owned)
+        gaps = (np.maximum(box.low - sample.T, sample.T - box.high).max(axis=1) for box in tiling.boxes)
+        ask([~own & (gap < best[:, -1]) for own, gap in zip(owned, gaps, strict=True)])
+        return best
+
+
+def _query(queries: np.ndarray, count: int, manhattan: bool, tile: TilePoints) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    if not queries.size or not tile.rows.size:
+        return np.empty((queries.shape[1], 0))
+    tree = KDTree(tile.points.T, leafsize=256, balanced_tree=False, compact_nodes=False)
+    return np.asarray(tree.query(queries.T, list(range(1, count + 1)), p=1 if manhattan else 2)[0])
