@@ -36,7 +36,7 @@ def plan_sweep(run: Run, workers: Workers, cloud: Cloud) -> tuple[Tiling, Sweep]
     excerpt, words = tune.cut_excerpt(run, workers, space.measure(run, workers, cloud))
     sweep = tune.plan_sweep(run, workers, excerpt, words)
     values = f"{sweep.name} from {sweep.values[0]:g} to {sweep.values[-1]:g}"
-    announce(f"Trying {values} on {words} ({counted(excerpt.counts[0], 'point')})")
+    announce(f"Trying {values} on {words} ({counted(sum(excerpt.counts), 'point')})")
     return excerpt, sweep
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterlib.algorithms.sampling import draws
+from clusterlib.algorithms.sampling import draws, random_bits
 
 _SUBSET_STREAM, _NOISE_STREAM = 3, 4
 
@@ -20,11 +20,9 @@ class Resample(NamedTuple):
     def move(self, points: np.ndarray, rows: np.ndarray) -> None:
         """In place, for points of shape (dimensions, n)."""
         for axis, values in enumerate(points):
-            if axis % 3 == 0:
-                lots = draws(rows, self.seed, _NOISE_STREAM + axis)
-            # A draw has enough digits for three axes.
-            lots, digits = np.modf(lots * 2.0**17)
-            values += (digits + (0.5 - 2.0**16)) * (self.shift / 2.0**16)
+            if axis % 4 == 0:
+                steps = random_bits(rows, self.seed, _NOISE_STREAM + axis).view(np.int16).reshape(-1, 4)
+            values += steps[:, axis % 4] * (self.shift / 2**15)
 
     def thinned(self, count: int) -> int:
         """What a count that includes the point itself comes to in the subset."""

@@ -1,7 +1,7 @@
 """The silhouette of a seeded sample of points, each scored against the real clusters.
 
 Queries are a uniform sample, which gives the overall value, and a few points of every cluster, so that each has a
-value. A cluster of over `SAMPLE_POINTS` is represented by a stand-in of that size.
+value. A cluster larger than the uniform sample is represented by a stand-in of that size.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from clusterlib.algorithms.metrics import Space
 from clusterlib.algorithms.sampling import draws
 
 SAMPLE_POINTS = 20_000
-_EXTRA_QUERIES = 150_000
+_EXTRA_QUERIES = 7  # for each point of the uniform sample
 _MOST_A_CLUSTER = 50
 _QUERY_STREAM, _STAND_IN_STREAM = 1, 2
 
@@ -32,11 +32,14 @@ class Sampling(NamedTuple):
 
     seed: int
     rate: float
-    each: int
+    each: int  # queries of every cluster
+    stand_in: int
 
     @classmethod
-    def of(cls, sizes: np.ndarray, seed: int) -> "Sampling":
-        return cls(seed, SAMPLE_POINTS / sizes.sum(), int(np.clip(_EXTRA_QUERIES // len(sizes), 1, _MOST_A_CLUSTER)))
+    def of(cls, sizes: np.ndarray, seed: int, points: int) -> "Sampling":
+        return cls(
+            seed, points / sizes.sum(), int(np.clip(_EXTRA_QUERIES * points // len(sizes), 1, _MOST_A_CLUSTER)), points
+        )
 
     def lots(self, rows: np.ndarray) -> np.ndarray:
         return draws(rows, self.seed, _QUERY_STREAM)
@@ -54,7 +57,7 @@ class Sampling(NamedTuple):
         return self.choose(Queries(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))))
 
     def stands_in(self, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return np.asarray(draws(rows, self.seed, _STAND_IN_STREAM) * sizes < SAMPLE_POINTS)
+        return np.asarray(draws(rows, self.seed, _STAND_IN_STREAM) * sizes < self.stand_in)
 
 
 def partial_sums(space: Space, members: Queries, queries: np.ndarray, clusters: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ Trial = dict[str, Any]
 
 # A clustering beyond either of these tells the user nothing, however stable it is.
 _MOST_NOISE = 0.5
-_LARGEST_SHARE = 0.9
+_LARGEST_SHARE = 0.97
+_GROUND_HINT = "If that is the ground, leave it out with --exclude-classes 2."
 
 
 def estimate_eps(distances: np.ndarray) -> float:
@@ -38,25 +39,28 @@ def recommend(name: str, trials: Sequence[Trial]) -> tuple[Trial | None, str]:
         trial["merit"] = 0.0 if trivial else _merit(name, trial, finest)
     best = max(trials, key=lambda trial: trial["merit"])
     if best["merit"] <= 0:
-        return None, (
-            f"Every {name} tried gives mostly noise, or one cluster with over {_LARGEST_SHARE:.0%} of the clustered "
-            "points. If that is the ground, leave it out with --exclude-classes 2."
-        )
-    found = f"{name} {best[name]:g} gives {best['clusters']:,} clusters"
+        trivial_words = f"mostly noise, or one cluster with over {_LARGEST_SHARE:.0%} of the clustered points"
+        return None, f"Every {name} tried gives {trivial_words}. {_GROUND_HINT}"
+    reason = f"{name} {best[name]:g} gives {best['clusters']:,} clusters"
     if name == "k":
-        return best, (
-            f"{found}, with the best product of silhouette ({best['silhouette']:.2f}) and agreement with resamples "
-            f"(ARI {best['mean_ari']:.2f})."
+        reason += (
+            f", with the best product of silhouette ({best['silhouette']:.2f}) and agreement with resamples "
+            f"(ARI {best['mean_ari'] or 0:.2f})."
         )
-    return best, (
-        f"{found} and {best['noise_share']:.1%} noise, with the best balance of few stray points, clusters that "
-        f"survive resampling ({best['stability']:.2f}) and no cluster that swallows the rest (the largest has "
-        f"{best['largest_share']:.0%})."
-    )
+    else:
+        reason += (
+            f" and {best['noise_share']:.1%} noise: the best balance of little noise, clusters that survive resampling "
+            f"(stability {best['stability']:.2f}) and objects kept apart."
+        )
+        if best["largest_share"] > 0.5:
+            reason += f" One cluster holds {best['largest_share']:.0%} of the clustered points. {_GROUND_HINT}"
+    if len(trials) > 2 and best is trials[-1]:
+        reason += " It is the largest value tried, so try larger ones with --values."
+    return best, reason
 
 
 def _merit(name: str, trial: Trial, finest: float) -> float:
     if name == "k":
-        return float(max(trial["silhouette"], 1e-3) * max(trial["mean_ari"], 1e-3))
+        return float(max(trial["silhouette"], 1e-3) * max(trial["mean_ari"] or 0, 1e-3))
     # Fusing objects makes a clustering steadier, so losing clusters has a small price.
     return float(trial["stability"] * (1 - trial["noise_share"]) * (trial["effective_clusters"] / finest) ** 0.1)

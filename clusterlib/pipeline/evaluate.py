@@ -29,6 +29,7 @@ class Geometry(NamedTuple):
     within: np.ndarray  # scatter about the centroids
     sampling: Sampling
     queries: Queries  # their clusters are positions in `clusters`
+    largest: int  # the points of each tile's largest cluster, summed
 
 
 class Scores:
@@ -44,7 +45,9 @@ class Scores:
             self.figures |= {name: None, f"{name}_reason": reason}
 
 
-def score_shapes(run: Run, workers: Workers, tiling: Tiling, labels: Labels) -> Scores:
+def score_shapes(
+    run: Run, workers: Workers, tiling: Tiling, labels: Labels, sample: int = silhouette.SAMPLE_POINTS
+) -> Scores:
     scores, space = Scores(), tiling.space
     scores.columns = {name: np.full(labels.id_count, np.nan) for name in ("spread", "silhouette", "davies_bouldin")}
     if labels.clusters == 0:
@@ -53,7 +56,7 @@ def score_shapes(run: Run, workers: Workers, tiling: Tiling, labels: Labels) -> 
     tiles = labelled_tiles(run, tiling, labels)
     parts = workers.run("Centroids", [tile.job(_summarise) for tile in tiles])
     whole = merge_summaries(parts, len(tiling.catalog.axes))
-    sizes, sampling = whole.counts, Sampling.of(whole.counts, run.settings.seed)
+    sizes, sampling = whole.counts, Sampling.of(whole.counts, run.settings.seed, sample)
     places = [np.searchsorted(whole.clusters, part.clusters) for part in parts]
     own = [_Clusters(whole.clusters[place], place, sizes[place], whole.means[:, place]) for place in places]
 
@@ -63,7 +66,8 @@ def score_shapes(run: Run, workers: Workers, tiling: Tiling, labels: Labels) -> 
     spreads = np.bincount(np.concatenate(places), np.concatenate([sums for sums, _, _ in measured])) / sizes
     queries = sampling.merge([queries for _, _, queries in measured])
     within = np.sum([scatter for _, scatter, _ in measured], axis=0)
-    scores.geometry = Geometry(whole.clusters, sizes, whole.means, within, sampling, queries)
+    largest = sum(int(part.counts.max(initial=0)) for part in parts)
+    scores.geometry = Geometry(whole.clusters, sizes, whole.means, within, sampling, queries, largest)
     scores.figures["homogeneity"], scores.columns["spread"][whole.clusters] = float(spreads.mean()), spreads
     if labels.clusters == 1:
         scores.undefined("There is only one cluster.", *_OF_TWO_CLUSTERS)

@@ -30,6 +30,7 @@ _WINDOWS, _WINDOW_POINTS = 3, 250_000
 # A dendrogram costs the square of its points.
 _SAMPLE_POINTS = {"hierarchical": 3000}
 _DEFAULT_SAMPLE_POINTS = 10_000
+_SILHOUETTE_POINTS = 5000
 _EPS_VALUES = 10
 _CURVE_POINTS = 200
 
@@ -74,7 +75,8 @@ def cut_excerpt(run: Run, workers: Workers, cloud: Measured) -> tuple[Tiling, st
     store.create()
     joined = Batch.joined(batches)
     piece = Piece.from_record(write_piece(store, "points/excerpt/0", joined, catalog.axes))
-    tiles = [(everything, piece.count)]
+    # A tile for each window. Their largest clusters count as one, as the ground would be in the whole cloud.
+    tiles = [(box, int(np.count_nonzero(joined.inside(box, catalog.axes)))) for box in boxes]
     return Tiling("excerpt", cloud.space, Catalog(store, [piece], catalog.axes), tiles, in_row_order=True), words
 
 
@@ -89,7 +91,7 @@ def plan_sweep(run: Run, workers: Workers, tiling: Tiling, excerpt: str) -> Swee
         values = values or tuning.eps_candidates(curve, _EPS_VALUES)
         curve = np.quantile(curve, np.linspace(0, 1, _CURVE_POINTS))
     elif not values:
-        values = list(range(2, 13))
+        values = list(range(2, 17))
     elif not all(value == int(value) for value in values):
         raise InputError("values are numbers of clusters here, and must be whole.")
     return Sweep(name, sorted({int(value) if name == "k" else value for value in values}), curve.tolist(), excerpt)
@@ -98,7 +100,9 @@ def plan_sweep(run: Run, workers: Workers, tiling: Tiling, excerpt: str) -> Swee
 def run_trials(run: Run, workers: Workers, tiling: Tiling, sweep: Sweep) -> list[tuning.Trial]:
     jobs = [
         Job(
-            f"{sweep.name} {value:g}", tiling.counts[0], partial(_trial, run, tiling, sweep.name, value, workers.memory)
+            f"{sweep.name} {value:g}",
+            sum(tiling.counts),
+            partial(_trial, run, tiling, sweep.name, value, workers.memory),
         )
         for value in sweep.values
     ]
@@ -115,11 +119,12 @@ def conclude(run: Run, tiling: Tiling, sweep: Sweep, trials: list[tuning.Trial])
         "reason": reason,
         "unit": run.survey.frame.unit.name if run.settings.has_lengths else None,
         "excerpt": sweep.excerpt,
-        "excerpt_points": tiling.counts[0],
+        "excerpt_points": sum(tiling.counts),
         "parameters": run.parameters(leave_out={"eps", "k"}),
         "k_distances": sweep.curve,
         "sweep": trials,
         "warnings": run.warnings,
+        "timings": {stage: round(seconds, 3) for stage, seconds in run.timings.items()},
     }
     (run.staging / TUNE_FILES[0]).write_text(json.dumps(findings, indent=2, allow_nan=False) + "\n", encoding="utf-8")
     draw_sweep(findings, sweep.name, run.staging / TUNE_FILES[1])
@@ -146,7 +151,7 @@ def _trial(run: Run, excerpt: Tiling, name: str, value: float, memory: int) -> R
         labels = run.method.merge(workers, tiling, run.method.cluster(workers, tiling))
     except InputError:
         return None
-    shapes = score_shapes(run, workers, tiling, labels)
+    shapes = score_shapes(run, workers, tiling, labels, _SILHOUETTE_POINTS)
     plans = stability.plan_resamples(run, workers, tiling, labels)
     stable = stability.summarise_stability(
         run, labels, [stability.recluster(run, workers, tiling, labels, p) for p in plans]
@@ -159,7 +164,10 @@ def _trial(run: Run, excerpt: Tiling, name: str, value: float, memory: int) -> R
     trial |= {"largest_share": None, "effective_clusters": None, "stability": None}
     if geometry := shapes.geometry:
         shares = geometry.sizes / geometry.sizes.sum()
-        trial |= {"largest_share": float(shares.max()), "effective_clusters": float(np.exp(-shares @ np.log(shares)))}
+        trial |= {
+            "largest_share": geometry.largest / int(geometry.sizes.sum()),
+            "effective_clusters": float(np.exp(-shares @ np.log(shares))),
+        }
         trial["stability"] = float(np.nan_to_num(stable.columns["stability"][geometry.clusters]) @ shares)
     trial |= {score: shapes.figures[score] for score in ("silhouette", "davies_bouldin", "homogeneity", "separation")}
     if run.settings.reference:

@@ -48,6 +48,9 @@ def draw_sweep(findings: dict[str, Any], name: str, path: Path) -> None:
         axes.set(title=title, xlabel=label, xscale="log" if name == "eps" else "linear")
         if title == "Clusters":
             axes.set_yscale("symlog", linthresh=1)
+            axes.set_ylim(0, 2 * max(series("clusters").max(), 1))
+        if title == "Shares of the points":
+            axes.set_ylim(0, 1.03)
         axes.set_xticks(values, [f"{value:g}" for value in values])
         axes.xaxis.set_minor_locator(NullLocator())
         axes.legend(frameon=False)
