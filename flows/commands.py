@@ -1,6 +1,7 @@
 """What each command does with its parsed options."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,28 @@ def _launch(options: dict[str, Any], tuning: bool) -> tuple[dict[str, Any], Path
 
 
 def attributes(options: dict[str, Any]) -> None:
-    raise NotImplementedError
+    from clusterlib.pipeline.attributes import rank_attributes
+    from clusterlib.pipeline.survey import open_sources
+
+    as_json = options.pop("json", False)
+    inputs, _, settings = _resolve(options)
+    sources, problems = open_sources(inputs)
+    if problems:
+        raise InputError("\n".join(problems))
+    found = rank_attributes(sources, settings, list(filter(None, [settings.reference])))
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    width = max(len("Attribute"), *(len(entry["name"]) for entry in found["ranking"]))
+    print(f"{'Attribute':<{width}}  Entropy with those above (1 is no structure)")
+    for entry in found["ranking"]:
+        entropy = "-" if entry["entropy"] is None else f"{entry['entropy']:.3f}"
+        print(f"{entry['name']:<{width}}  {entropy}{'  selected' * entry['selected']}")
+    for name, reason in found["skipped"].items():
+        print(f"Skipped {name}: {reason}")
+    for warning in found["warnings"]:
+        print(f"Warning: {warning}")
+    print(f"Selected: --dims {shlex.quote(','.join(found['selected']))} --standardise")
 
 
 def info(options: dict[str, Any]) -> None:

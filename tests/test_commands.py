@@ -26,7 +26,7 @@ from clusterlib.config import presets, read_config
 from clusterlib.demo.survey import write_survey
 from clusterlib.flows.cli import main
 from clusterlib.io.discover import find_files
-from tests.support import blobs, patch, read_xyz, reference, snapshot, write_las, written_labels
+from tests.support import blobs, gaussians, patch, read_xyz, reference, snapshot, write_csv, write_las, written_labels
 
 
 @pytest.fixture
@@ -274,3 +274,18 @@ def test_the_survey_follows_from_its_seed_whatever_the_files(tmp_path):
     assert len(four) == pytest.approx(120_000, rel=0.1)
     np.testing.assert_array_equal(points("many", file_points=10_000), four)
     assert not np.array_equal(points("other", seed=1), four)
+
+
+def test_attributes_and_dims_auto_agree(run, tmp_path, capsys):
+    informative, truth = gaussians(0, 4, 400, 30, height=1)
+    noise = np.random.default_rng(0).uniform(0, 1e4, (len(truth), 3))
+    path = write_csv(
+        tmp_path / "a.csv", np.column_stack([informative * [1, 1e3, 1], noise, truth]), "a,b,c,n1,n2,n3,truth"
+    )
+    assert main(["attributes", str(path), "--reference", "truth"]) == 0
+    selected = re.search(r"Selected: --dims (\S+)", capsys.readouterr().out)[1].split(",")
+    assert len(selected) >= 2
+    assert set(selected) <= set("abc")
+    summary = run(path, algorithm="kmeans", k=4, dims="auto", reference="truth").summary
+    assert summary["parameters"]["dims"] == selected
+    assert summary["metrics"]["ari"] > 0.95

@@ -46,6 +46,7 @@ class Run:
         if self.store.exists():
             self.store.check_version()
         self.survey = open_survey(inputs, self.output.path, settings)
+        self.settings = settings = self.survey.settings
         self._check_model_frame()
         self.eps = self.length("eps", settings.eps)
         self.warnings = list(self.survey.notes)

@@ -24,6 +24,9 @@ class Survey:
         self.stems = output_stems([source.path for source in sources])
         self.points = sum(span.count for source in sources for span in source.spans())  # estimated for text
         self.frame, self.notes = choose_frame(sources, settings.unit)
+        if settings.dims == ["auto"]:
+            settings = self._with_selected_dims(settings)
+        self.settings = settings
         self.columns = choose_columns(sources, self.frame, settings)
         self.columns.weights(settings.weights)
         self.reader = _choose_reader(settings)
@@ -32,6 +35,14 @@ class Survey:
             self.notes.append(f"{relabelled[0]}{others}: the labels of an earlier run ({CLUSTER_ID}) are replaced.")
         if self.points > MOST_TILES * settings.tile_points:
             raise InputError(f"tile-points {settings.tile_points} would make over {MOST_TILES:,} tiles. Raise it.")
+
+    def _with_selected_dims(self, settings: Settings) -> Settings:
+        from clusterlib.pipeline.attributes import rank_attributes
+
+        found = rank_attributes(self.sources, settings, list(filter(None, [settings.reference])))
+        self.notes += found["warnings"]
+        # Attributes come in any units.
+        return settings.model_copy(update={"dims": found["selected"], "standardise": settings.metric != "mahalanobis"})
 
 
 def open_sources(inputs: Sequence[str], output: Path | None = None) -> tuple[list[Source], list[str]]:
