@@ -61,8 +61,8 @@ def attributes(options: dict[str, Any]) -> None:
     for entry in found["ranking"]:
         entropy = "-" if entry["entropy"] is None else f"{entry['entropy']:.3f}"
         print(f"{entry['name']:<{width}}  {entropy}{'  selected' * entry['selected']}")
-    for name, reason in found["skipped"].items():
-        print(f"Skipped {name}: {reason}")
+    for reason in dict.fromkeys(found["skipped"].values()):
+        print(f"Skipped ({reason}): {', '.join(name for name, own in found['skipped'].items() if own == reason)}")
     for warning in found["warnings"]:
         print(f"Warning: {warning}")
     print(f"Selected: --dims {shlex.quote(','.join(found['selected']))} --standardise")

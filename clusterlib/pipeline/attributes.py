@@ -13,8 +13,8 @@ from clusterlib.io.source import Batch, Source, Span
 from clusterlib.io.text import TextSource
 from clusterlib.limits import MOST_DIMENSIONS
 from clusterlib.names import ADDED_FIELDS, CLASSIFICATION, COORDINATES, WITHHELD, plain
-from clusterlib.prepare.columns import STANDARD, Selection
-from clusterlib.settings import Settings, suggestion
+from clusterlib.prepare.columns import STANDARD, Selection, check_present
+from clusterlib.settings import Settings
 
 _FLAGS = ("ScanDirectionFlag", "EdgeOfFlightLine", "Synthetic", "KeyPoint", "Overlap", "ClassFlags", WITHHELD)
 _SCAN = ("GpsTime", "PointSourceId", "ScanAngle", "ScanAngleRank", "ScanChannel", "ScannerChannel", "UserData")
@@ -65,9 +65,9 @@ def _candidates(
 ) -> tuple[list[str], dict[str, str]]:
     """The names to read, in the first file's order, and why each of the others is skipped."""
     asked = [] if [plain(name) for name in settings.dims or ()] == ["auto"] else settings.dims or []
-    _check_present(sources, asked, "Correct --dims")
+    check_present(sources, asked, "Correct --dims")
     if settings.classes or settings.exclude_classes:
-        _check_present(sources, [CLASSIFICATION], "Select no classes")
+        check_present(sources, [CLASSIFICATION], "Select no classes")
     known: dict[str, str] = {}
     for source in sources:
         for name in source.dimensions:
@@ -87,16 +87,6 @@ def _candidates(
             "ranked. Name the candidates with --dims."
         )
     return names, {name: reasons[key] for key, name in known.items() if key in reasons}
-
-
-def _check_present(sources: Sequence[Source], names: Sequence[str], remedy: str) -> None:
-    for source in sources:
-        for name in names:
-            if not source.spelling(name):
-                raise InputError(
-                    f"{source.path}: it has no dimension {name}. {suggestion(name, source.dimensions)} "
-                    f"{remedy}, or leave the file out."
-                )
 
 
 def _spread_spans(sources: Sequence[Source]) -> list[_Stretch]:

@@ -75,19 +75,23 @@ class Columns:
         return whole
 
 
-def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) -> Columns:
-    has_height = any(source.spelling("Z") for source in sources)
-    asked = settings.dims or COORDINATES[: 3 if has_height else 2]
-    selects_classes = bool(settings.classes or settings.exclude_classes)
+def check_present(sources: Sequence[Source], names: Sequence[str], remedy: str) -> None:
     for source in sources:
-        for name in [*asked, *[CLASSIFICATION] * selects_classes, *filter(None, [settings.reference])]:
+        for name in names:
             if not source.spelling(name):
-                remedy = "Select no classes" if name not in asked else "Name the dimensions to cluster with --dims"
-                remedy = "Name another reference" if name == settings.reference else remedy
                 raise InputError(
                     f"{source.path}: it has no dimension {name}. {suggestion(name, source.dimensions)} "
                     f"{remedy}, or leave the file out."
                 )
+
+
+def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) -> Columns:
+    has_height = any(source.spelling("Z") for source in sources)
+    asked = settings.dims or COORDINATES[: 3 if has_height else 2]
+    selects_classes = bool(settings.classes or settings.exclude_classes)
+    check_present(sources, asked, "Name the dimensions to cluster with --dims")
+    check_present(sources, [CLASSIFICATION] * selects_classes, "Select no classes")
+    check_present(sources, [settings.reference] if settings.reference else [], "Name another reference")
     standard = {plain(name): name for name in STANDARD}
 
     def spelled(name: str) -> str:
