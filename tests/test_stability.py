@@ -75,6 +75,15 @@ def test_every_algorithm_is_resampled_and_its_own_results_stay(options, kinds, r
         assert not (plain.path / name).exists() or (plain.path / name).read_bytes() == (result.path / name).read_bytes()
 
 
+def test_a_ward_cut_is_not_unstable_merely_because_a_subset_is_thinner(run, tmp_path):
+    points = np.random.default_rng(0).normal(0, 0.1, (2000, 3)) + np.repeat([[0, 0, 0], [10, 0, 0]], 1000, axis=0)
+    just_below_their_merge = 0.95 * 10 * np.sqrt(1000)
+    result = run(
+        write_csv(tmp_path / "a.csv", points), algorithm="hierarchical", eps=just_below_their_merge, stability=1
+    )
+    assert (result.summary["clusters"], result.summary["stability"]["mean_ari"]) == (2, 1)
+
+
 def test_classes_cut_from_nothing_are_unstable(run, tmp_path):
     path = write_las(tmp_path / "a.laz", np.random.default_rng(0).normal(size=(4000, 3)))
     assert (

@@ -54,7 +54,7 @@ def recluster(run: Run, workers: Workers, tiling: Tiling, labels: Labels, plan: 
     for name in ("min_samples", "min_cluster_size", "max_cluster_size"):
         if count := getattr(settings, name):
             changes[name] = resample.thinned(count)
-    variant = run.variant(changes | run.method.settled())
+    variant = run.variant(changes | run.method.settings_for(resample))
     changed = tiling.resampled(resample)
     try:
         again = variant.method.merge(workers, changed, variant.method.cluster(workers, changed))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterlib.algorithms.resampling import Resample
 from clusterlib.io.store import Record
 from clusterlib.pipeline.labels import Labels, read_sizes, write_lookup
 from clusterlib.pipeline.run import Run
@@ -43,8 +44,8 @@ class Method(ABC):
         """Estimate what the settings leave open. Returns whether that changed the halo."""
         return False
 
-    def settled(self) -> dict[str, Any]:
-        """Settings that the data decided, and that resamples keep."""
+    def settings_for(self, resample: Resample) -> dict[str, Any]:
+        """The settings that make a resample comparable, such as those that the data decided."""
         return {}
 
     @abstractmethod

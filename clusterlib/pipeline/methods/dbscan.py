@@ -7,6 +7,7 @@ import numpy as np
 
 from clusterlib.algorithms.dbscan.merge import LocalClusters, Neighbourhood, halo_width, number_clusters
 from clusterlib.algorithms.metrics import Space
+from clusterlib.algorithms.resampling import Resample
 from clusterlib.analysis.tuning import estimate_eps
 from clusterlib.io.store import Record, Store
 from clusterlib.pipeline.labels import Labels, read_sizes, write_local_labels, write_lookup
@@ -42,7 +43,7 @@ class Dbscan(Method):
         self._set_eps(self.run.eps)
         return True
 
-    def settled(self) -> dict[str, Any]:
+    def settings_for(self, resample: Resample) -> dict[str, Any]:
         return {"eps": self.run.eps}
 
     def _set_eps(self, eps: float | None) -> None:

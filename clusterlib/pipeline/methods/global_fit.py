@@ -9,6 +9,7 @@ import numpy as np
 
 from clusterlib.algorithms.mixture.models import Centres, Mixture, Model, Statistics, fit
 from clusterlib.algorithms.mixture.starts import Mapper
+from clusterlib.algorithms.resampling import Resample
 from clusterlib.io.model_file import SavedModel
 from clusterlib.io.store import Record, Store
 from clusterlib.names import NOISE
@@ -31,7 +32,7 @@ class GlobalFit(Method, Generic[Model]):
         if not self.settings.model:
             self.resample_kinds = ("subset", "noise", "start")
 
-    def settled(self) -> dict[str, Any]:
+    def settings_for(self, resample: Resample) -> dict[str, Any]:
         return {"k": self.run.resolved["k"], "max_components": None}
 
     @abstractmethod

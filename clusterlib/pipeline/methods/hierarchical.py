@@ -1,12 +1,14 @@
 """Hierarchical clustering: of the points themselves while they are few, and of micro-clusters beyond that."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from clusterlib.algorithms import hierarchy
 from clusterlib.algorithms.metrics import Space
 from clusterlib.algorithms.mixture.starts import rough_centres
+from clusterlib.algorithms.resampling import Resample
 from clusterlib.algorithms.sampling import check_distinct
 from clusterlib.errors import InputError
 from clusterlib.io.store import Record, Store
@@ -48,6 +50,11 @@ class Hierarchical(Method):
         if self.linkage == "single" and run.eps is not None:
             self.dbscan = Dbscan(run, 1)
             self.halo, self.neighbour_distance = self.dbscan.halo, self.dbscan.neighbour_distance
+
+    def settings_for(self, resample: Resample) -> dict[str, Any]:
+        # These two distances grow with the root of the number of points.
+        grows = self.run.eps and self.linkage in ("ward", "divisive")
+        return {"eps": (self.run.eps or 0) * resample.fraction**0.5} if grows else {}
 
     def cluster(self, workers: Workers, tiling: Tiling) -> ClusteredTiles:
         # The leaves depend on no cut and no linkage, so trying another reuses them.
