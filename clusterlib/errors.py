@@ -9,6 +9,10 @@ class InputError(PointquiltError, ValueError):
     """A file or a setting is wrong, so trying again unchanged cannot help."""
 
 
+class TooFewPointsError(InputError):
+    """There are fewer distinct points than clusters are asked for."""
+
+
 class StoreError(PointquiltError):
     """The store does not hold what its records say."""
 

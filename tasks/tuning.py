@@ -27,8 +27,9 @@ def for_sweep(settings: Settings) -> Settings:
     if not settings.stability:
         raise InputError("tune judges by resamples, so stability cannot be 0. Leave it out.")
     resamples = settings.stability if "stability" in settings.model_fields_set else _RESAMPLES
-    k = None if settings.algorithm == "dbscan" else 2
-    return settings.model_copy(update={"eps": None, "k": k, "stability": resamples})
+    # k is swept on a sample, whose clusters are smaller than any limit was meant for.
+    for_k = {} if settings.algorithm == "dbscan" else {"k": 2, "min_cluster_size": None, "max_cluster_size": None}
+    return settings.model_copy(update={"eps": None, "stability": resamples, **for_k})
 
 
 @stage("excerpt")

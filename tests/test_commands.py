@@ -34,6 +34,11 @@ def cloud(tmp_path):
     return write_las(tmp_path / "cloud.laz", blobs(), classification=np.arange(3000) % 3, crs="EPSG:2992")
 
 
+def heed_ctrl_c():
+    """A shell starts background jobs, and so perhaps these tests, with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def unused_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -72,7 +77,9 @@ def test_a_stopped_run_leaves_no_process_and_no_traceback(stop, status, out, ser
     path = write_las(tmp_path / "a.laz", blobs(count=40_000))
     arguments = [POINTQUILT, "run", path, "-o", out, "--eps", "0.2", "--tile-points", "60", "--workers", "2"]
     variables = os.environ | (server.environment if stop == signal.SIGINT else {})
-    process = psutil.Popen(arguments, stderr=subprocess.PIPE, text=True, env=variables, start_new_session=True)
+    process = psutil.Popen(
+        arguments, stderr=subprocess.PIPE, text=True, env=variables, start_new_session=True, preexec_fn=heed_ctrl_c
+    )
     assert any("tiles of up to" in line for line in process.stderr)
     time.sleep(0.5)
     members = process.children(recursive=True)

@@ -112,6 +112,7 @@ def test_single_linkage_at_a_distance_is_exact_at_any_size(run, tmp_path):
     assert result.summary["model"]["exact"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [

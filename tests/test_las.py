@@ -78,6 +78,7 @@ def test_every_point_format_is_bit_identical(run, tmp_path):
     np.testing.assert_array_equal(written_labels(result), reference(read_xyz(*paths), 0.5, 5, ~withheld))
 
 
+@pytest.mark.slow
 def test_files_around_the_batch_sizes_keep_every_time(run, tmp_path):
     counts = [49_999, 50_000, 50_001, 499_999, 500_000, 500_001]
     for count in counts:
@@ -87,6 +88,7 @@ def test_files_around_the_batch_sizes_keep_every_time(run, tmp_path):
         np.testing.assert_array_equal(laspy.read(path).gps_time, np.arange(count) + count * 1e3)
 
 
+@pytest.mark.slow
 def test_public_format_samples(run, data, tmp_path):
     for path in sorted((data / "formats").glob("*.la[sz]")):
         if path.stem != "zero_points":

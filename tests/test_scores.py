@@ -167,7 +167,10 @@ def test_objects_found_split_and_fused():
     ("options", "undefined"),
     [
         ({"eps": 1e-6}, ["homogeneity", "separation", "davies_bouldin", "silhouette", "mean_ari", "lda"]),
-        ({"eps": 100, "tsne": "clusters"}, ["separation", "davies_bouldin", "silhouette_interval", "lda", "tsne"]),
+        (
+            {"eps": 100, "tsne": "clusters"},
+            ["separation", "davies_bouldin", "silhouette_interval", "mean_ari", "lda", "tsne"],
+        ),
         ({"eps": 0.5, "reference": "blank"}, ["rand", "ari", "nmi", "instance_f1"]),
         ({"eps": 0.5, "reference": "X"}, ["ari"]),
         ({"classes": [9], "reference": "blank"}, ["silhouette", "ari", "mean_ari"]),

@@ -2,6 +2,7 @@
 
 import json
 
+import laspy
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -32,7 +33,12 @@ def test_each_resample_equals_scikit_learn_on_the_changed_cloud(run, tmp_path):
 
     pairs = [(labels[kept], reference(points[kept], 0.4, 5)), (labels, reference(moved, 0.4, 6))]
     assert result.summary["stability"]["resamples"] == [
-        {"kind": kind, "ari": pytest.approx(adjusted_rand_score(*pair))}
+        {
+            "kind": kind,
+            "ari": pytest.approx(
+                adjusted_rand_score(*(np.where(ids < 0, -1 - np.arange(len(ids)), ids) for ids in pair))
+            ),
+        }
         for kind, pair in zip(["subset", "noise"], pairs, strict=True)
     ]
 
@@ -84,6 +90,34 @@ def test_a_ward_cut_is_not_unstable_merely_because_a_subset_is_thinner(run, tmp_
     assert (result.summary["clusters"], result.summary["stability"]["mean_ari"]) == (2, 1)
 
 
+def test_tiny_clusters_and_size_limits_do_not_make_a_subset_look_unstable(run, tmp_path):
+    corners = np.indices((30, 30, 1)).reshape(3, -1).T * 10.0
+    triples = np.repeat(corners, 3, axis=0) + np.tile(np.eye(3) * 0.05, (900, 1))
+    options = {"stability": 3, "resample_kinds": "subset"}
+    assert (
+        run(write_csv(tmp_path / "a.csv", triples), eps=0.1, min_samples=3, **options).summary["stability"]["mean_ari"]
+        == 1
+    )
+    points = np.random.default_rng(0).uniform(0, 1, (2400, 3)) + np.repeat(corners[:6], 400, axis=0)
+    table = run(
+        write_csv(tmp_path / "a.csv", points), eps=1, min_cluster_size=400, max_cluster_size=400, **options
+    ).clusters
+    assert table["stability"].tolist() == [1] * 6
+
+
+def test_a_subset_of_micro_clusters_stays_one(run, tmp_path):
+    path = write_las(
+        tmp_path / "a.laz", np.random.default_rng(0).normal(size=(11_000, 3)) + (np.arange(11_000) % 3 * 30)[:, None]
+    )
+    assert run(path, algorithm="hierarchical", k=3, stability=1, memory="600MB").summary["stability"]["mean_ari"] == 1
+
+
+@pytest.mark.parametrize("scale", [0.3, 30])
+def test_heaps_of_duplicates_and_a_stray_keep_the_estimated_eps_small(scale, run, tmp_path):
+    points = np.vstack([np.repeat(np.eye(3), 100, axis=0), [[40, 0, 0]]]) * scale
+    assert written_labels(run(write_csv(tmp_path / "a.csv", points))).tolist() == [*np.repeat([0, 1, 2], 100), -1]
+
+
 def test_classes_cut_from_nothing_are_unstable(run, tmp_path):
     path = write_las(tmp_path / "a.laz", np.random.default_rng(0).normal(size=(4000, 3)))
     assert (
@@ -103,6 +137,7 @@ def test_the_estimated_eps_ignores_the_tiling_and_follows_the_scale(run, tmp_pat
     assert run(write_csv(path, points * 100), labels_only=True).summary["parameters"]["eps"] == pytest.approx(100 * eps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "algorithm", "k"), [("hepta", "gmm", 7), ("tetra", "kmeans", 4), ("hepta", "hierarchical", 7)]
 )
@@ -116,7 +151,7 @@ def test_tune_leaves_results_alone_and_takes_three_blobs_for_three(tune, run, tm
     path = write_las(tmp_path / "a.laz", gaussians(0, 3, 6000, 30)[0])
     run(path, eps=0.5)
     before = snapshot(out)
-    findings = tune(path, algorithm="kmeans", values=[2, 3, 4, 5])
+    findings = tune(path, algorithm="kmeans", values=[2, 3, 4, 5], min_cluster_size=4000)
     assert (findings["recommended"], findings["excerpt"]) == ({"k": 3}, "a seeded sample")
     assert json.loads((out / "tune.json").read_text()) == findings
     assert (out / "tune.png").read_bytes().startswith(b"\x89PNG")
@@ -132,9 +167,8 @@ def best_and_tuned(points, truth, eps):
     return max(scores), scores[0]
 
 
+@pytest.mark.slow
 def test_tune_finds_eps_for_real_buildings_at_any_scale(tune, data, tmp_path):
-    import laspy
-
     las = laspy.read(data / "scenes" / "city3d_buildings.laz")
     eps = tune(data / "scenes" / "city3d_buildings.laz")["recommended"]["eps"]
     best, tuned = best_and_tuned(las.xyz, las.building_id, eps)
@@ -143,8 +177,6 @@ def test_tune_finds_eps_for_real_buildings_at_any_scale(tune, data, tmp_path):
 
 
 def test_tune_finds_eps_for_the_demo_survey(tune, tmp_path):
-    import laspy
-
     files = [laspy.read(path) for path in write_survey(tmp_path / "survey", 200_000, seed=3)]
     points, truth = (
         np.concatenate([np.asarray(getattr(las, n))[las.classification != 2] for las in files])

@@ -28,7 +28,7 @@ def test_fields_keep_their_text(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("header", "delimiter", "newline"),
-    [("\ufeffX,Y,Z", ",", "\r\n"), ("x;y;z", ";", "\n"), ('"X"\t"Y"\t"Z"', "\t", "\n\n"), ("X, Y, Z", ", ", "\r")],
+    [("\ufeffX,Y,Z", ",", "\r\n"), ("x;y;z", ";", "\n  \n"), ('"X"\t"Y"\t"Z"', "\t", "\n\n"), ("X, Y, Z", ", ", "\r")],
 )
 def test_common_ways_of_saving(header, delimiter, newline, run, tmp_path):
     (tmp_path / "a.csv").write_bytes(newline.join([header, *map(delimiter.join, ROWS)]).encode())
@@ -57,6 +57,7 @@ def test_tables_without_height_or_without_coordinates(run, tmp_path):
     np.testing.assert_array_equal(written_labels(table), reference(points, 0.2, 5))
 
 
+@pytest.mark.slow
 def test_a_long_file_beside_las_and_a_header_alone(run, tmp_path):
     points = np.round(blobs(0, 620_000, 4000, 700) * 64) / 64
     (tmp_path / "a.csv").write_text("X,Y,Z")

@@ -24,6 +24,6 @@ class Resample(NamedTuple):
                 steps = random_bits(rows, self.seed, _NOISE_STREAM + axis).view(np.int16).reshape(-1, 4)
             values += steps[:, axis % 4] * (self.shift / 2**15)
 
-    def thinned(self, count: int) -> int:
-        """What a count that includes the point itself comes to in the subset."""
-        return 1 + round((count - 1) * self.fraction)
+    def thinned(self, count: int, deviations: float = 0) -> int:
+        """What is left of so many points in the subset: the mean, plus some standard deviations."""
+        return max(round(count * self.fraction + deviations * (count * self.fraction * (1 - self.fraction)) ** 0.5), 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterlib.errors import InputError
+from clusterlib.errors import TooFewPointsError
 
 _CACHED_ROWS = 32_768
 
@@ -35,7 +35,7 @@ def count_distinct(points: np.ndarray) -> int:
 
 def check_distinct(points: np.ndarray, clusters: int) -> None:
     if (distinct := count_distinct(points)) < clusters:
-        raise InputError(
+        raise TooFewPointsError(
             f"k is {clusters:,}, but the {points.shape[1]:,} points that the clusters start from have only "
             f"{distinct:,} distinct positions. Lower k."
         )

@@ -48,15 +48,15 @@ class Contingency(NamedTuple):
         return np.asarray(self.counts / (ours + theirs - self.counts))
 
 
-def rand_indices(table: Contingency) -> tuple[float, float]:
-    """The Rand index and the adjusted one, in Python's integers: pairs of billions of points overflow 64 bits."""
-    sizes = [
-        table.counts,
-        _sizes(table.ours, table.counts)[0],
-        _sizes(table.theirs, table.counts)[0],
-        table.counts.sum(),
-    ]
-    both, ours, theirs, pairs = (_pairs(np.atleast_1d(counts)) for counts in sizes)
+def rand_indices(table: Contingency, noise_apart: bool = False) -> tuple[float, float]:
+    """The Rand index and the adjusted one, in Python's integers: pairs of billions of points overflow 64 bits.
+
+    With `noise_apart`, each point with a negative label is on its own.
+    """
+    in_ours, in_theirs = ((labels >= 0) | (not noise_apart) for labels in table[:2])
+    both, pairs = _pairs(table.counts[in_ours & in_theirs]), _pairs(table.counts.sum(keepdims=True))
+    ours = _pairs(_sizes(table.ours[in_ours], table.counts[in_ours])[0])
+    theirs = _pairs(_sizes(table.theirs[in_theirs], table.counts[in_theirs])[0])
     if ours == theirs == both:
         return 1.0, 1.0
     adjusted = 2 * (both * pairs - ours * theirs) / ((ours + theirs) * pairs - 2 * ours * theirs)

@@ -10,7 +10,7 @@ Trial = dict[str, Any]
 # A clustering beyond either of these tells the user nothing, however stable it is.
 _MOST_NOISE = 0.5
 _LARGEST_SHARE = 0.97
-_GROUND_HINT = "If that is the ground, leave it out with --exclude-classes 2."
+_GROUND_HINT = "If that is classified ground, leave it out with --exclude-classes 2."
 
 
 def estimate_eps(distances: np.ndarray) -> float:
@@ -40,7 +40,10 @@ def recommend(name: str, trials: Sequence[Trial]) -> tuple[Trial | None, str]:
     best = max(trials, key=lambda trial: trial["merit"])
     if best["merit"] <= 0:
         trivial_words = f"mostly noise, or one cluster with over {_LARGEST_SHARE:.0%} of the clustered points"
-        return None, f"Every {name} tried gives {trivial_words}. {_GROUND_HINT}"
+        return (
+            None,
+            f"Every {name} tried gives {trivial_words}, or nothing that survives resampling. Try other --values.",
+        )
     reason = f"{name} {best[name]:g} gives {best['clusters']:,} clusters"
     if name == "k":
         reason += (

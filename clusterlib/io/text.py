@@ -146,7 +146,11 @@ class TextSource(Source):
                     arrow_csv.open_csv(
                         file,
                         arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=2 * LONGEST_LINE_BYTES),
-                        arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                        arrow_csv.ParseOptions(
+                            delimiter=self.delimiter,
+                            newlines_in_values=True,
+                            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+                        ),
                         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                     )
                 ):

@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterlib.algorithms.resampling import Resample
 from clusterlib.analysis.contingency import Contingency, best_overlaps, rand_indices
-from clusterlib.errors import InputError, StoreError
+from clusterlib.errors import StoreError, TooFewPointsError
 from clusterlib.pipeline.evaluate import Scores
 from clusterlib.pipeline.labelled import LabelledTile, labelled_tiles
 from clusterlib.pipeline.labels import Labels
@@ -15,6 +15,9 @@ from clusterlib.pipeline.neighbours import point_spacing
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import Tiling
 from clusterlib.workers import Workers
+
+# In standard deviations of a cluster's size in a subset, so that chance does not take it past a limit.
+_SIZE_SLACK = 3
 
 
 class Plan(NamedTuple):
@@ -51,21 +54,25 @@ def recluster(run: Run, workers: Workers, tiling: Tiling, labels: Labels, plan: 
     resample, settings = plan.resample, run.settings
     changes: dict[str, Any] = {"seed": resample.seed, "start": None} if plan.kind == "start" else {}
     # A subset must not look unstable merely because it is thinner.
-    for name in ("min_samples", "min_cluster_size", "max_cluster_size"):
+    changes["min_samples"] = resample.thinned(settings.min_samples)
+    for name, deviations in (("min_cluster_size", -_SIZE_SLACK), ("max_cluster_size", _SIZE_SLACK)):
         if count := getattr(settings, name):
-            changes[name] = resample.thinned(count)
+            changes[name] = resample.thinned(count, deviations)
     variant = run.variant(changes | run.method.settings_for(resample))
     changed = tiling.resampled(resample)
     try:
         again = variant.method.merge(workers, changed, variant.method.cluster(workers, changed))
-    except InputError as error:  # Such as a subset with fewer points than k.
+    except TooFewPointsError as error:
         return Outcome(plan.kind, None, np.full(labels.id_count, np.nan), str(error))
     base = {tile.number: tile for tile in labelled_tiles(run, tiling, labels)}
     jobs = [base[tile.number].job(_compare, tile, resample) for tile in labelled_tiles(variant, changed, again)]
     table = Contingency.merged(workers.run("Comparing", jobs))
     if len(table.counts) == 0:
         return Outcome(plan.kind, None, np.full(labels.id_count, np.nan), "The subset is empty.")
-    return Outcome(plan.kind, rand_indices(table)[1], best_overlaps(table, labels.id_count))
+    overlaps = best_overlaps(table, labels.id_count)
+    if labels.clusters == 1 and not labels.noise_points:
+        return Outcome(plan.kind, None, overlaps, "All points are in one cluster; see its stability in the table.")
+    return Outcome(plan.kind, rand_indices(table, noise_apart=True)[1], overlaps)
 
 
 def summarise_stability(run: Run, labels: Labels, outcomes: Sequence[Outcome]) -> Scores:

@@ -9,7 +9,7 @@ import numpy as np
 
 from clusterlib.algorithms.sampling import draws
 from clusterlib.analysis import tuning
-from clusterlib.errors import InputError
+from clusterlib.errors import InputError, TooFewPointsError
 from clusterlib.io.pieces import BoxRead, Catalog, Piece, write_piece
 from clusterlib.io.source import Batch
 from clusterlib.io.store import Record, Store
@@ -63,8 +63,8 @@ def cut_excerpt(run: Run, workers: Workers, cloud: Measured) -> tuple[Tiling, st
         words = "a seeded sample" if rate < 1 else words
     elif selected > _WINDOWS * _WINDOW_POINTS:
         cuts = sampled_boxes(catalog, int(_WINDOW_POINTS / share))
-        boxes = [cuts[(2 * window + 1) * len(cuts) // (2 * _WINDOWS)] for window in range(_WINDOWS)]
-        words = f"{_WINDOWS} windows spread over the cloud"
+        boxes = [cuts[at] for at in sorted({(2 * n + 1) * len(cuts) // (2 * _WINDOWS) for n in range(_WINDOWS)})]
+        words = f"{len(boxes)} windows spread over the cloud"
 
     reads = [Catalog(run.store, [piece], catalog.axes).read(box) for box in boxes for piece in catalog.pieces]
     copy = partial(_copy, selection, rate, run.settings.seed)
@@ -85,9 +85,7 @@ def plan_sweep(run: Run, workers: Workers, tiling: Tiling, excerpt: str) -> Swee
     if name == "eps":
         curve = tiling.space.distance(k_distances(run, workers, tiling, max(run.settings.min_samples, 2)))
         if not values and not curve.any():
-            raise InputError(
-                "Nearly all points coincide, so no eps follows from their distances. Give some with --values."
-            )
+            raise InputError("The points are all in one place, so no eps follows from them. Give some with --values.")
         values = values or tuning.eps_candidates(curve, _EPS_VALUES)
         curve = np.quantile(curve, np.linspace(0, 1, _CURVE_POINTS))
     elif not values:
@@ -149,7 +147,7 @@ def _trial(run: Run, excerpt: Tiling, name: str, value: float, memory: int) -> R
     run = run.variant({name: value}, store=excerpt.catalog.store)
     try:
         labels = run.method.merge(workers, tiling, run.method.cluster(workers, tiling))
-    except InputError:
+    except TooFewPointsError:
         return None
     shapes = score_shapes(run, workers, tiling, labels, _SILHOUETTE_POINTS)
     plans = stability.plan_resamples(run, workers, tiling, labels)

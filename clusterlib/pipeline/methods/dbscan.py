@@ -32,7 +32,7 @@ class Dbscan(Method):
 
         def fill() -> Record:
             distances = self.space.distance(k_distances(self.run, workers, tiling, rank))
-            # Where all points coincide, or none takes part, any eps gives the same labels.
+            # One heap of identical points, or no point at all, has no scale.
             return {"eps": estimate_eps(distances) if distances.any() else 1.0}
 
         group = self.run.group(

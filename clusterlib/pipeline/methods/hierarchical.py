@@ -62,6 +62,9 @@ class Hierarchical(Method):
         with passes_over(self.run, workers, tiling) as passes:
             count = passes.moments.points
             exact = count <= MOST_EXACT_LEAVES
+            if tiling.resample and self.run.model:
+                # By the same method as the run, even if the subset would be small enough for the exact one.
+                exact = bool(self.run.model["exact"] and self.run.model["leaves"])
             if self.dbscan and not exact:
                 return self.dbscan.cluster(workers, tiling)
             if count == 0:
