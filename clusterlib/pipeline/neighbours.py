@@ -37,7 +37,7 @@ def point_spacing(run: Run, workers: Workers, tiling: Tiling) -> float:
 
 def _nearest(run: Run, workers: Workers, tiling: Tiling, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The sample, and each of its points' `count` smallest distances."""
-    with passes_over(run, workers, tiling) as passes:
+    with passes_over(run, workers, tiling, few=True) as passes:
         if passes.moments.points == 0:
             return np.empty((1, 0)), np.empty((0, 1))
         count, sample = min(count, passes.moments.points), passes.sample(_SAMPLE_POINTS)

@@ -21,6 +21,11 @@ from clusterlib.workers import Job, Workers
 
 Result = TypeVar("Result")
 
+# The rest is for what the allocator holds back.
+_SHARE_OF_SPARE = 0.8
+# A few passes do not repay memory that grows with the cloud.
+_ROOM_FOR_FEW_PASSES = 200_000_000
+
 
 class TilePoints(NamedTuple):
     """The owned points that take part."""
@@ -65,9 +70,10 @@ class _Loader(NamedTuple):
 
 
 class Passes:
-    def __init__(self, run: Run, workers: Workers, tiling: Tiling, compact: bool) -> None:
+    def __init__(self, run: Run, workers: Workers, tiling: Tiling, compact: bool, few: bool) -> None:
         self._run, self._workers, self._counts, self.token = run, workers, tiling.counts, uuid.uuid4().hex
-        room = spare_bytes(workers.memory, max(tiling.counts), len(tiling.catalog.axes))
+        room = int(_SHARE_OF_SPARE * spare_bytes(workers.memory, max(tiling.counts), len(tiling.catalog.axes)))
+        room = min(room, _ROOM_FOR_FEW_PASSES) if few else room
         reads = [tiling.read(tile, Selection.of(run.settings)) for tile in range(len(tiling.boxes))]
         self._loaders = [_Loader(self.token, tile, read, compact, room) for tile, read in enumerate(reads)]
 
@@ -111,9 +117,11 @@ class Passes:
 
 
 @contextmanager
-def passes_over(run: Run, workers: Workers, tiling: Tiling, compact: bool = False) -> Iterator[Passes]:
+def passes_over(
+    run: Run, workers: Workers, tiling: Tiling, compact: bool = False, few: bool = False
+) -> Iterator[Passes]:
     """With `compact`, each tile's points are put in the order in which a mixture can skip most of its components."""
-    passes = Passes(run, workers, tiling, compact)
+    passes = Passes(run, workers, tiling, compact, few)
     try:
         yield passes
     finally:

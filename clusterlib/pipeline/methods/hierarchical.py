@@ -59,7 +59,7 @@ class Hierarchical(Method):
     def cluster(self, workers: Workers, tiling: Tiling) -> ClusteredTiles:
         # The leaves depend on no cut and no linkage, so trying another reuses them.
         group = self.run.group("labels", "leaves", tiling.identity, self.selection, self.settings.seed)
-        with passes_over(self.run, workers, tiling) as passes:
+        with passes_over(self.run, workers, tiling, few=True) as passes:
             count = passes.moments.points
             exact = count <= MOST_EXACT_LEAVES
             if tiling.resample and self.run.model:
