@@ -1,7 +1,7 @@
 """Gaussian mixtures of arrays."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Integral, Real
@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clusterlib.algorithms.mixture.in_memory import in_chunks, statistics_in_threads
 from clusterlib.algorithms.mixture.models import Assignment, Covariance, Mixture, default_regularisation, fit
-from clusterlib.algorithms.mixture.starts import sample_size, start_mixture, with_strays
+from clusterlib.algorithms.mixture.starts import Mapper, sample_size, start_mixture, with_strays
 from clusterlib.algorithms.sampling import draws
 
 
@@ -129,7 +129,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         with ThreadPoolExecutor(effective_n_jobs(self.n_jobs)) as pool:
             return np.concatenate(list(pool.map(lambda chunk: field(self._mixture.assign(chunk)), chunks)))
 
-    def _start(self, points: np.ndarray, run: Callable[[Sequence[Callable[[], Any]]], list[Any]]) -> Mixture:
+    def _start(self, points: np.ndarray, run: Mapper) -> Mixture:
         count, dimensions, kind = self.n_components, points.shape[1], self.covariance_type
         regularisation = self.reg_covar
         if regularisation == 0 and not np.ptp(points, axis=0).all():

@@ -101,7 +101,8 @@ class OutputFolder:
         return manifest["key"] == key and whole
 
     def check_free(self, names: Sequence[str]) -> None:
-        ours = {*self.manifest()["files"], *self.manifest().get("beside", ())}
+        manifest = self.manifest()
+        ours = {*manifest["files"], *manifest.get("beside", ())}
         for name in names:
             if name not in ours and (self.path / name).exists():
                 raise InputError(f"{self.path / name}: pointquilt did not make this file, and needs its name. Move it.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clusterlib.analysis.table import Summaries, cluster_table, summarise
+from clusterlib.analysis.table import cluster_table
 from clusterlib.io.output import POINTS
 from clusterlib.io.pieces import Catalog
 from clusterlib.io.source import LabelledPart, OutputForm, Source, Span
@@ -56,21 +56,8 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
     joins: list[Job[None]] = []
     for file, name, form in zip(cloud.files, names, forms, strict=True):
         own = [next(remaining) for _ in file.spans]
-        joins.append(
-            Job(
-                name,
-                file.points,
-                partial(
-                    _join,
-                    file.source,
-                    own,
-                    file.bounds,
-                    run.output.fragments / f"whole-{len(joins)}",
-                    run.staging / name,
-                    form,
-                ),
-            )
-        )
+        draft, target = run.output.fragments / f"whole-{len(joins)}", run.staging / name
+        joins.append(Job(name, file.points, partial(_join, file.source, own, file.bounds, draft, target, form)))
     workers.run("Joining", joins)
     return LabelledFiles(names, by_row)
 
@@ -81,7 +68,7 @@ def write_cluster_table(
     """`scores` are further columns, with a value for each cluster ID."""
     coordinates = run.survey.columns.coordinates
     jobs = [
-        tile.job(_summarise_tile, tuple(map(COORDINATES.index, coordinates)))
+        tile.job(LabelledTile.summary, tuple(map(COORDINATES.index, coordinates)))
         for tile in labelled_tiles(run, tiling, labels)
     ]
     table = cluster_table(workers.run("Measuring", jobs), coordinates)
@@ -124,8 +111,3 @@ def _join(
         shutil.move(draft, target)
     for fragment in fragments:
         fragment.path.unlink(missing_ok=True)
-
-
-def _summarise_tile(tile: LabelledTile, columns: tuple[int, ...]) -> Summaries:
-    points, _, ids = tile.load(columns)
-    return summarise(points, ids)

@@ -10,7 +10,7 @@ from clusterlib.analysis import contingency, silhouette
 from clusterlib.analysis.contingency import Contingency
 from clusterlib.analysis.shape import measure_shapes
 from clusterlib.analysis.silhouette import Queries, Sampling
-from clusterlib.analysis.table import Summaries, merge_summaries, summarise
+from clusterlib.analysis.table import merge_summaries
 from clusterlib.pipeline.labelled import LabelledTile, labelled_tiles
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.run import Run
@@ -54,7 +54,7 @@ def score_shapes(
         scores.undefined("There are no clusters.", "homogeneity", *_OF_TWO_CLUSTERS)
         return scores
     tiles = labelled_tiles(run, tiling, labels)
-    parts = workers.run("Centroids", [tile.job(_summarise) for tile in tiles])
+    parts = workers.run("Centroids", [tile.job(LabelledTile.summary) for tile in tiles])
     whole = merge_summaries(parts, len(tiling.catalog.axes))
     sizes, sampling = whole.counts, Sampling.of(whole.counts, run.settings.seed, sample)
     places = [np.searchsorted(whole.clusters, part.clusters) for part in parts]
@@ -127,11 +127,6 @@ class _Clusters(NamedTuple):
         return Queries(points.take(clustered, axis=1), self.places[positions], rows[clustered]), positions
 
 
-def _summarise(tile: LabelledTile) -> Summaries:
-    points, _, ids = tile.load()
-    return summarise(points, ids)
-
-
 def _measure(
     tile: LabelledTile, space: Space, sampling: Sampling, own: _Clusters
 ) -> tuple[np.ndarray, np.ndarray, Queries]:
@@ -154,7 +149,7 @@ def _sum_distances(
     edges = np.searchsorted(pairs[order, 1], np.arange(len(geometry.sizes) + 1))
     jobs, asked = [], []
     for tile, clusters in zip(tiles, own, strict=True):
-        starts, counts = edges[clusters.places], np.diff(edges)[clusters.places]
+        starts, counts = edges[clusters.places], edges[clusters.places + 1] - edges[clusters.places]
         asked.append(order[np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())])
         queries, targets = geometry.queries.points[:, pairs[asked[-1], 0]], pairs[asked[-1], 1]
         jobs.append(tile.job(_partial_sums, space, geometry.sampling, clusters, queries, targets))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterlib.analysis.table import Summaries, summarise
 from clusterlib.errors import StoreError
 from clusterlib.io.pieces import Catalog
 from clusterlib.names import CLUSTER_ID
@@ -40,6 +41,10 @@ class LabelledTile:
             store = self.labels.read.store.path
             raise StoreError(f"{store}: a tile's labels do not match its points. Delete the store and run again.")
         return points, rows, ids
+
+    def summary(self, columns: tuple[int, ...] | None = None) -> Summaries:
+        points, _, ids = self.load(columns)
+        return summarise(points, ids)
 
 
 def labelled_tiles(run: Run, tiling: Tiling, labels: Labels) -> list[LabelledTile]:

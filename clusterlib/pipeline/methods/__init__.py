@@ -56,13 +56,13 @@ class Method(ABC):
     def merge(self, workers: Workers, tiling: Tiling, tiles: ClusteredTiles) -> Labels:
         """Turn local labels into clusters of the whole cloud."""
 
-    def group(self, section: str, tiling: Tiling, *facts: Any) -> str:
-        """The group for work that depends on the tiles, the selection, this algorithm's settings and `facts`."""
+    def group(self, section: str, tiling: Tiling) -> str:
+        """The group for work that depends on the tiles, the selection and this algorithm's settings."""
         name = self.settings.algorithm
         own = self.settings.model_dump(mode="json", include={*ALGORITHMS[name], "seed"} - {"model", "start", "eps"})
         saved = self.run.saved_model and (self.run.saved_model.model_dump(mode="json"), bool(self.settings.model))
         frame = astuple(self.run.survey.frame)
-        return self.run.group(section, name, tiling.identity, self.selection, own, self.run.eps, saved, frame, facts)
+        return self.run.group(section, name, tiling.identity, self.selection, own, self.run.eps, saved, frame)
 
     def finish(self, tiles: ClusteredTiles, fill: Callable[[str], Record], *facts: Any) -> Labels:
         """The labels whose lookup `fill` writes into the group that it is given."""

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from clusterlib.algorithms.mixture.models import Centres, Mixture, Model, Statistics, fit
+from clusterlib.algorithms.mixture.models import Centres, Mixture, Model, Statistics, default_regularisation, fit
 from clusterlib.algorithms.mixture.starts import Mapper
 from clusterlib.algorithms.resampling import Resample
 from clusterlib.io.model_file import SavedModel
@@ -18,10 +18,12 @@ from clusterlib.pipeline.methods import ClusteredTiles, Method
 from clusterlib.pipeline.resident import Passes, TilePoints, passes_over
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import Tiling
+from clusterlib.settings import Settings
 from clusterlib.workers import Job, Workers
 
 # With more components than this, skipping the far ones repays ordering the points.
 _FEW_COMPONENTS = 24
+EM_ITERATIONS = 100
 
 
 class GlobalFit(Method, Generic[Model]):
@@ -119,6 +121,14 @@ class GlobalFit(Method, Generic[Model]):
             "model": blank.with_parameters(model).model_dump(),
             "progress": {"iterations": progress.iterations, "converged": progress.converged},
         }
+
+
+def em_tolerance(settings: Settings) -> float:
+    return 1e-3 if settings.tolerance is None else settings.tolerance
+
+
+def em_regularisation(settings: Settings, passes: Passes) -> float:
+    return settings.regularisation or default_regularisation(passes.moments.variances)
 
 
 def tile_statistics(model: Centres | Mixture, tile: TilePoints) -> Statistics:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from clusterlib.algorithms.mixture.models import Mixture, default_regularisation
+from clusterlib.algorithms.mixture.models import Mixture
 from clusterlib.algorithms.mixture.starts import Mapper, start_mixture
 from clusterlib.errors import InputError
 from clusterlib.io.model_file import SavedModel
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.methods import ClusteredTiles, Method
-from clusterlib.pipeline.methods.global_fit import GlobalFit
+from clusterlib.pipeline.methods.global_fit import EM_ITERATIONS, GlobalFit, em_regularisation, em_tolerance
 from clusterlib.pipeline.methods.gmm_tiles import TileMixtures
 from clusterlib.pipeline.resident import Passes
 from clusterlib.pipeline.run import Run
@@ -17,7 +17,7 @@ from clusterlib.workers import Workers
 
 
 class GlobalMixture(GlobalFit[Mixture]):
-    default_iterations = 100
+    default_iterations = EM_ITERATIONS
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -28,15 +28,16 @@ class GlobalMixture(GlobalFit[Mixture]):
     def start(self, passes: Passes, run_all: Mapper) -> Mixture:
         settings = self.settings
         sample = passes.start_sample(settings.k or self.most)
+        regularisation = em_regularisation(settings, passes)
         return start_mixture(
-            sample, settings.k, self.most, settings.covariance or "full", self._floor(passes), settings.seed, run_all
+            sample, settings.k, self.most, settings.covariance or "full", regularisation, settings.seed, run_all
         )
 
     def load(self, saved: SavedModel, passes: Passes | None) -> Mixture:
-        return saved.mixture(self._floor(passes) if passes else 0)
+        return saved.mixture(em_regularisation(self.settings, passes) if passes else 0)
 
     def tolerance(self, passes: Passes) -> float:
-        return 1e-3 if self.settings.tolerance is None else self.settings.tolerance
+        return em_tolerance(self.settings)
 
     def describe_fit(self, model: Mixture, score: float, points: int) -> dict[str, Any]:
         return {
@@ -50,9 +51,6 @@ class GlobalMixture(GlobalFit[Mixture]):
         if self.settings.k is None and self.run.resolved.get("k") == self.most:
             self.run.warnings.append(f"BIC chose the most components allowed, {self.most}. See --max-components.")
         return labels
-
-    def _floor(self, passes: Passes) -> float:
-        return self.settings.regularisation or default_regularisation(passes.moments.variances)
 
 
 def choose(run: Run) -> Method:

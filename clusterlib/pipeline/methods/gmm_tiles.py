@@ -7,14 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterlib.algorithms.mixture import merging
-from clusterlib.algorithms.mixture.models import Covariance, Mixture, Statistics, default_regularisation, fit
+from clusterlib.algorithms.mixture.models import Covariance, Mixture, Statistics, fit
 from clusterlib.algorithms.mixture.starts import in_compact_blocks
 from clusterlib.algorithms.sampling import draws
 from clusterlib.algorithms.seams import SeamPoints
 from clusterlib.io.store import Record, Store
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.methods import ClusteredTiles, Method
-from clusterlib.pipeline.methods.global_fit import label_tile, tile_statistics
+from clusterlib.pipeline.methods.global_fit import (
+    EM_ITERATIONS,
+    em_regularisation,
+    em_tolerance,
+    label_tile,
+    tile_statistics,
+)
 from clusterlib.pipeline.resident import Passes, TilePoints, passes_over
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.seams import link_tiles, write_seam
@@ -93,7 +99,7 @@ class TileMixtures(Method):
             halo = _HALO_DEVIATIONS * float(np.median([np.sqrt(moments.variances.max()) for moments in filled]))
         # One rate for all, so that neighbours sample the same points of the band that they share.
         rate = min(_SAMPLE_POINTS / float(np.percentile([moments.points for moments in filled], 75)), 1.0)
-        regularisation = settings.regularisation or default_regularisation(passes.moments.variances)
+        regularisation = em_regularisation(settings, passes)
         return _Recipe(self.most, settings.covariance or "full", regularisation, settings.seed, halo, rate)
 
     def _fit_tiles(self, workers: Workers, group: str, recipe: _Recipe) -> list[Record]:
@@ -119,12 +125,12 @@ class TileMixtures(Method):
         links, _ = link_tiles(self.run, workers, self.tiling, fits, records, np.cumsum([0, *counts]), recipe.halo)
         mixture = merging.merge_views(views, tiles, owned, links)
 
-        tolerance = 1e-3 if self.settings.tolerance is None else self.settings.tolerance
+        tolerance = em_tolerance(self.settings)
         boxes = np.array(passes.all("Finding bounds", _bounds))
         iterations = 0
         for round_number in range(1, _REFIT_ROUNDS + 1):
             gather = partial(_gather, passes, boxes)
-            mixture, progress = fit(mixture, gather, tolerance, self.settings.max_iterations or 100)
+            mixture, progress = fit(mixture, gather, tolerance, self.settings.max_iterations or EM_ITERATIONS)
             iterations += progress.iterations
             mixture = mixture.take(np.flatnonzero(mixture.weights * passes.moments.points >= 0.5))
             if len(parts) == 1 or round_number == _REFIT_ROUNDS:
