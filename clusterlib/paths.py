@@ -16,3 +16,7 @@ def checked_name(path: Path) -> Path:
     if os.fsencode(path).decode(errors="replace") != str(path):
         raise InputError(f"{os.fsencode(path).decode(errors='replace')}: this name is not valid UTF-8. Rename it.")
     return path
+
+
+def is_remote(path: Path) -> bool:
+    return not isinstance(path, Path)

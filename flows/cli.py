@@ -2,17 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
-from typing import Literal, get_args, get_origin
+from collections.abc import Callable, Sequence
+from typing import Literal, cast, get_args, get_origin
 
 import clusterlib
 from clusterlib.errors import InputError, PointquiltError
-from clusterlib.flows import commands
+from clusterlib.flows import commands, deliverable_commands
 from clusterlib.settings import Settings
 
-_METAVARS = {"eps": "LENGTH", "halo": "LENGTH", "memory": "SIZE", "scheduler": "ADDRESS", "unit": "UNIT"}
-_METAVARS |= {"dims": "X,Y,Z", "classes": "5,6", "exclude_classes": "2,7", "weights": "Z=0.5", "algorithm": "NAME"}
-_METAVARS |= {"model": "FILE", "start": "FILE", "reference": "DIM", "resample_kinds": "subset,noise", "values": "A,B,C"}
 _NOT_FOR_TUNE = ("eps", "k", "model", "start", "scope", "halo", "max_components", "labels_only", "tsne", "tile_points")
 
 
@@ -39,12 +36,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {clusterlib.__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, job: str) -> argparse.ArgumentParser:
+    def command(name: str, job: str, action: Callable[..., None] | None = None) -> argparse.ArgumentParser:
         # Options that are not given stay absent, so that a config file's values show through.
         subparser = subparsers.add_parser(
             name, help=job, description=job, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
-        subparser.set_defaults(command=getattr(commands, name))
+        subparser.set_defaults(command=action or getattr(commands, name))
         return subparser
 
     run = command("run", "Cluster point files as one cloud, and write labelled copies.")
@@ -73,6 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         "--points", type=int, metavar="N", default=1_000_000, help="about this many (default: %(default)s)"
     )
     _add_settings(demo, ["seed", "tile_points", "workers", "memory", "scheduler"])
+    deliverable_commands.add_commands(command)
     return parser
 
 
@@ -86,5 +84,7 @@ def _add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None
             kinds = (field.annotation, *get_args(field.annotation))
             choices = "|".join(choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind))
             parser.add_argument(
-                option, metavar=_METAVARS.get(name, choices or "N"), help=f"{field.description}{default}"
+                option,
+                metavar=cast("dict", field.json_schema_extra or {}).get("placeholder", choices or "N"),
+                help=f"{field.description}{default}",
             )

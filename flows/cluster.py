@@ -9,7 +9,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from clusterlib.flows.connect import connect
 from clusterlib.pipeline.publish import Assessment
 from clusterlib.settings import Settings
-from clusterlib.tasks import stages
+from clusterlib.tasks import clustering, deliverables, preparation, report, stages
 from clusterlib.tasks.assessment import MOST_CONCURRENT_TASKS, assess
 from clusterlib.tasks.progress import announce
 
@@ -31,13 +31,14 @@ def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, set
             announce("Nothing has changed since the last run")
             return run.output.summary()
         with connect(run) as workers:
-            cloud = stages.ingest_files(run, workers)
-            tiling = stages.plan_tiles(run, workers, cloud)
-            clustered = stages.cluster_tiles(run, workers, tiling)
-            labels = stages.merge_seams(run, workers, tiling, clustered)
-            files = stages.write_points(run, workers, cloud, labels)
+            cloud = preparation.load_cloud(run, workers)
+            tiling = preparation.plan_tiles(run, workers, cloud)
+            clustered = clustering.cluster_tiles(run, workers, tiling)
+            labels = clustering.merge_seams(run, workers, tiling, clustered)
+            files = clustering.write_points(run, workers, cloud, labels)
             assessment = Assessment.none()
             if not settings.labels_only:
                 assessment = assess(run, workers, tiling, labels)
-                stages.write_table(run, workers, tiling, labels, assessment)
+                deliverables.write_table(run, workers, cloud, tiling, labels, files, assessment)
+                report.draw_views(run, workers, cloud, tiling, labels, assessment)
         return stages.publish_results(run, cloud, tiling, labels, files, assessment)

@@ -49,7 +49,7 @@ def attributes(options: dict[str, Any]) -> None:
 
     as_json = options.pop("json", False)
     inputs, _, settings = _resolve(options)
-    sources, problems = open_sources(inputs)
+    sources, problems = open_sources(inputs, settings)
     if problems:
         raise InputError("\n".join(problems))
     found = rank_attributes(sources, settings, list(filter(None, [settings.reference])))

@@ -7,7 +7,7 @@ from prefect import flow
 
 from clusterlib.flows.connect import connect
 from clusterlib.settings import Settings
-from clusterlib.tasks import stages, tuning
+from clusterlib.tasks import preparation, stages, tuning
 
 
 @flow(name="pointquilt-tune", persist_result=False)
@@ -17,7 +17,7 @@ def tune_cloud(inputs: list[str | Path] | str | Path, output: str | Path, settin
     with run.output.claimed():
         run.output.check_free(tuning.TUNE_FILES)
         with connect(run) as workers:
-            cloud = stages.ingest_files(run, workers)
+            cloud = preparation.load_cloud(run, workers)
             excerpt, sweep = tuning.plan_sweep(run, workers, cloud)
             trials = tuning.run_trials(run, workers, excerpt, sweep)
         return tuning.recommend(run, excerpt, sweep, trials)

@@ -10,15 +10,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from clusterlib.pipeline import deliver, publish, space, tiles
-from clusterlib.pipeline.ingest import Cloud, ingest
+from clusterlib.pipeline import deliver, publish, tiles
+from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.labels import Labels
-from clusterlib.pipeline.methods import ClusteredTiles
 from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
 from clusterlib.tasks.progress import announce
 from clusterlib.units import counted
-from clusterlib.workers import Workers
 
 Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
@@ -61,44 +59,6 @@ def inspect_inputs(
         announce(warning, logging.WARNING)
     run.timings["inspect"] = time.perf_counter() - run.started
     return run
-
-
-@stage("ingest")
-def ingest_files(run: Run, workers: Workers) -> Cloud:
-    return ingest(run, workers)
-
-
-@stage("tile")
-def plan_tiles(run: Run, workers: Workers, cloud: Cloud) -> tiles.Tiling:
-    measured = space.measure(run, workers, cloud)
-    tiling = tiles.plan_tiles(run, workers, measured)
-    if run.method.calibrate(workers, tiling):
-        announce(f"Estimated: {run.method.description}. `pointquilt tune` compares several values")
-        tiling = tiles.plan_tiles(run, workers, measured)
-    announce(f"{counted(len(tiling.boxes), 'tile')} of up to {counted(max(tiling.counts), 'point')}")
-    return tiling
-
-
-@stage("cluster")
-def cluster_tiles(run: Run, workers: Workers, tiling: tiles.Tiling) -> ClusteredTiles:
-    return run.method.cluster(workers, tiling)
-
-
-@stage("merge")
-def merge_seams(run: Run, workers: Workers, tiling: tiles.Tiling, clustered: ClusteredTiles) -> Labels:
-    return run.method.merge(workers, tiling, clustered)
-
-
-@stage("write")
-def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> deliver.LabelledFiles:
-    return deliver.write_points(run, workers, cloud, labels)
-
-
-@stage("table")
-def write_table(
-    run: Run, workers: Workers, tiling: tiles.Tiling, labels: Labels, assessment: publish.Assessment
-) -> None:
-    assessment.files += deliver.write_cluster_table(run, workers, tiling, labels, assessment.columns)
 
 
 @stage("publish")

@@ -39,7 +39,7 @@ def assert_found(values, seed):
 
 
 def rank(path, leave_out=(), **settings):
-    sources, problems = open_sources([str(path)])
+    sources, problems = open_sources([str(path)], Settings())
     assert not problems
     return json.loads(json.dumps(rank_attributes(sources, Settings(**settings), leave_out), allow_nan=False))
 

@@ -10,7 +10,7 @@ import zarr
 from laspy.vlrs.vlrlist import VLRList
 
 from clusterlib import InputError
-from clusterlib.io.discover import open_source
+from clusterlib.io.formats import open_source
 from tests.support import (
     assert_lossless,
     blobs,

@@ -1,4 +1,4 @@
-"""From the files, folders and globs that users name to checked sources."""
+"""From the files, folders and globs that users name to a list of files."""
 
 import glob
 import os
@@ -7,33 +7,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from clusterlib.errors import InputError
-from clusterlib.io.las import LasSource
+from clusterlib.io.formats import READABLE, is_point_file
 from clusterlib.io.output import OutputFolder, is_output_folder
-from clusterlib.io.source import Source, reading
-from clusterlib.io.text import TextSource
+from clusterlib.io.source import reading
 from clusterlib.paths import checked_name, user_path
-
-_FORMATS: dict[str, type[Source]] = {suffix: kind for kind in (LasSource, TextSource) for suffix in kind.suffixes}
-_READABLE = "LAS, LAZ, COPC or CSV"
 
 
 def find_files(inputs: Sequence[str], output: Path | None = None) -> list[Path]:
     """Each file once, sorted by absolute path. Folders are searched to any depth, apart from hidden and result ones."""
     if not inputs:
-        raise InputError(f"No input is given. Name at least one {_READABLE} file, folder or glob.")
+        raise InputError(f"No input is given. Name at least one {READABLE} file, folder or glob.")
     found = sorted((path for place in inputs for path in _expand(place, output)), key=str)
     by_identity: dict[Path, Path] = {}
     for path in found:
         by_identity.setdefault(_real(path), checked_name(path))
     return list(by_identity.values())
-
-
-def open_source(path: Path) -> Source:
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"{path}: this is not a {_READABLE} file. Convert it, for example with `pdal translate`.")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: this is not a regular file, and inputs are read twice. Save it as one.")
-    return _FORMATS[path.suffix.lower()].open(path)
 
 
 def output_stems(paths: Sequence[Path]) -> list[str]:
@@ -68,7 +56,7 @@ def _expand(place: str, output: Path | None) -> list[Path]:
     else:
         raise InputError(f"{place}: no such file or folder. Check the path.")
     if not files:
-        raise InputError(f"{place}: no {_READABLE} file is there. Check the path.")
+        raise InputError(f"{place}: no {READABLE} file is there. Check the path.")
     return files
 
 
@@ -84,7 +72,7 @@ def _match(pattern: str, output: Path | None) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _search(path, output, set())
-        elif path.suffix.lower() in _FORMATS:
+        elif is_point_file(path):
             yield path
 
 
@@ -96,7 +84,7 @@ def _search(folder: Path, output: Path | None, seen: set[Path]) -> Iterator[Path
         if entry.name.startswith(".") or entry.name == "lost+found" or _within(entry, output):
             continue
         if not entry.is_dir():
-            if entry.suffix.lower() in _FORMATS:
+            if is_point_file(entry):
                 yield entry
         elif entry.resolve() not in seen and not is_output_folder(entry):
             yield from _search(entry, output, seen)

@@ -1,25 +1,20 @@
-"""The labelled copies of the input files, and the cluster table. Both are written to the staging folder."""
+"""The labelled copies of the input files, written to the staging folder."""
 
 import shutil
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from clusterlib.analysis.table import cluster_table
 from clusterlib.io.output import POINTS
 from clusterlib.io.pieces import Catalog
 from clusterlib.io.source import LabelledPart, OutputForm, Source, Span
-from clusterlib.io.tables import TABLE_FILES, write_table
-from clusterlib.names import CLUSTER_ID, COORDINATES, EXCLUDED, NOISE
+from clusterlib.names import CLUSTER_ID, EXCLUDED, NOISE
 from clusterlib.pipeline.ingest import Cloud, StoredFile
-from clusterlib.pipeline.labelled import LabelledTile, labelled_tiles
 from clusterlib.pipeline.labels import LabelRead, Labels, added_fields
 from clusterlib.pipeline.regroup import regroup
 from clusterlib.pipeline.run import Run, check_count
-from clusterlib.pipeline.tiles import Tiling
 from clusterlib.workers import Job, Workers
 
 
@@ -60,21 +55,6 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
         joins.append(Job(name, file.points, partial(_join, file.source, own, file.bounds, draft, target, form)))
     workers.run("Joining", joins)
     return LabelledFiles(names, by_row)
-
-
-def write_cluster_table(
-    run: Run, workers: Workers, tiling: Tiling, labels: Labels, scores: Mapping[str, np.ndarray]
-) -> list[str]:
-    """`scores` are further columns, with a value for each cluster ID."""
-    coordinates = run.survey.columns.coordinates
-    jobs = [
-        tile.job(LabelledTile.summary, tuple(map(COORDINATES.index, coordinates)))
-        for tile in labelled_tiles(run, tiling, labels)
-    ]
-    table = cluster_table(workers.run("Measuring", jobs), coordinates)
-    check_count("The table's clusters", int(table["points"].sum()), labels.catalog.count - labels.noise_points)
-    write_table(table | {name: values[table["cluster_id"]] for name, values in scores.items()}, run.staging)
-    return list(TABLE_FILES)
 
 
 def _suffix(run: Run, file: StoredFile) -> str:

@@ -15,7 +15,7 @@ from clusterlib.settings import Settings
 
 def describe(inputs: Sequence[str], settings: Settings) -> dict[str, Any]:
     """`problems` would stop a run, and `warnings` would not."""
-    sources, problems = open_sources(inputs)
+    sources, problems = open_sources(inputs, settings)
     files: list[dict[str, Any]] = []
     warnings: list[str] = []
     for source in sources:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clusterlib.errors import InputError
-from clusterlib.io.discover import find_files, open_source, output_stems
+from clusterlib.io.discover import find_files, output_stems
+from clusterlib.io.formats import open_source
 from clusterlib.io.pdal_reader import pdal_installed
 from clusterlib.io.source import Source
 from clusterlib.limits import MOST_TILES
@@ -45,7 +46,9 @@ class Survey:
         return settings.model_copy(update={"dims": found["selected"], "standardise": settings.metric != "mahalanobis"})
 
 
-def open_sources(inputs: Sequence[str], output: Path | None = None) -> tuple[list[Source], list[str]]:
+def open_sources(
+    inputs: Sequence[str], settings: Settings, output: Path | None = None
+) -> tuple[list[Source], list[str]]:
     """The files that open, and the problem of each that does not."""
     sources, problems = [], []
     for path in find_files(inputs, output):
@@ -57,7 +60,7 @@ def open_sources(inputs: Sequence[str], output: Path | None = None) -> tuple[lis
 
 
 def open_survey(inputs: Sequence[str], output: Path, settings: Settings) -> Survey:
-    sources, problems = open_sources(inputs, output)
+    sources, problems = open_sources(inputs, settings, output)
     if problems:
         unseen = len(problems) - _MOST_PROBLEMS_SHOWN
         more = [f"{unseen} more files have problems; `pointquilt info` lists them."] * (unseen > 0)

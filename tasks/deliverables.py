@@ -1,0 +1,23 @@
+"""The stage that describes each cluster."""
+
+from clusterlib.pipeline import publish, tiles
+from clusterlib.pipeline.deliver import LabelledFiles
+from clusterlib.pipeline.ingest import Cloud
+from clusterlib.pipeline.labels import Labels
+from clusterlib.pipeline.run import Run
+from clusterlib.pipeline.table import write_cluster_table
+from clusterlib.tasks.stages import stage
+from clusterlib.workers import Workers
+
+
+@stage("table")
+def write_table(
+    run: Run,
+    workers: Workers,
+    cloud: Cloud,
+    tiling: tiles.Tiling,
+    labels: Labels,
+    files: LabelledFiles,
+    assessment: publish.Assessment,
+) -> None:
+    assessment.files += write_cluster_table(run, workers, tiling, labels, assessment.columns)

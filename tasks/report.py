@@ -1,0 +1,15 @@
+"""The stage that gathers what the report shows."""
+
+from clusterlib.pipeline import publish, tiles
+from clusterlib.pipeline.ingest import Cloud
+from clusterlib.pipeline.labels import Labels
+from clusterlib.pipeline.run import Run
+from clusterlib.tasks.stages import stage
+from clusterlib.workers import Workers
+
+
+@stage("draw")
+def draw_views(
+    run: Run, workers: Workers, cloud: Cloud, tiling: tiles.Tiling, labels: Labels, assessment: publish.Assessment
+) -> None:
+    pass
