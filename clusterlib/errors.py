@@ -9,6 +9,10 @@ class InputError(PointquiltError, ValueError):
     """A file or a setting is wrong, so trying again unchanged cannot help."""
 
 
+class BusyError(InputError):
+    """Another run holds the output folder."""
+
+
 class TooFewPointsError(InputError):
     """There are fewer distinct points than clusters are asked for."""
 
@@ -19,3 +23,11 @@ class StoreError(PointquiltError):
 
 class WorkerLostError(PointquiltError):
     """A job killed every worker that tried it."""
+
+
+class DamageError(StoreError):
+    """Something that a run has stored fails its checks, and can be made again."""
+
+
+class StorageError(PointquiltError):
+    """A disk or an object store has failed."""

@@ -15,7 +15,6 @@ from clusterlib.io.source import Batch
 from clusterlib.io.store import Store
 from clusterlib.io.tables import TABLE_FILES, read_table
 from clusterlib.names import CLUSTER_ID, COORDINATES, PROBABILITY
-from clusterlib.paths import user_path
 from clusterlib.pipeline.labels import BY_ROW, LabelRead
 from clusterlib.prepare.columns import ROW
 
@@ -106,7 +105,7 @@ class Result:
 
 def open_result(path: str | os.PathLike[str]) -> Result:
     """Open the output folder of a finished run. Points and labels are read only when they are computed."""
-    return Result(user_path(path).resolve())
+    return Result(OutputFolder.at(path).path)
 
 
 def _read_field(read: LabelRead, field: str) -> np.ndarray:

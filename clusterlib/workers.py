@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from clusterlib.errors import PointquiltError
+from clusterlib.faults import explained, retried
 
 Result = TypeVar("Result")
 
@@ -41,15 +41,11 @@ class Workers(Protocol):
 
 
 def run_jobs(title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
-    """Run jobs one by one, here. An unexpected error is told which job it came from."""
+    """Run jobs one by one, here. An error names its job, and one that may pass is retried first."""
     results = []
     for job in jobs:
-        try:
-            results.append(job.call())
-        except Exception as error:
-            if not isinstance(error, PointquiltError):
-                error.add_note(f"While {title.lower()} {job.name}.")
-            raise
+        with explained(f"{title} {job.name}"):
+            results.append(retried(job.call))
     return results
 
 

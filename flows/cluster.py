@@ -26,7 +26,7 @@ def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, set
         settings: The options of `pointquilt run`, as `Settings` or a dictionary.
     """
     run = stages.inspect_inputs(inputs, output, settings)
-    with run.output.claimed():
+    with run.output.claimed(run.key):
         if run.is_published():
             announce("Nothing has changed since the last run")
             return run.output.summary()

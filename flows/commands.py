@@ -8,6 +8,7 @@ from typing import Any
 
 from clusterlib.config import read_config
 from clusterlib.errors import InputError
+from clusterlib.paths import is_url, user_path
 from clusterlib.registry import ALGORITHMS, foreign_settings
 from clusterlib.settings import Settings, check_settings
 from clusterlib.units import counted, format_bytes
@@ -40,7 +41,7 @@ def _launch(options: dict[str, Any], tuning: bool) -> tuple[dict[str, Any], Path
         raise InputError("No output folder is given. Name one with -o.")
     from clusterlib.flows.launch import launch
 
-    return launch(inputs, output, settings, tuning), Path(output)
+    return launch(inputs, output, settings, tuning), user_path(output) if is_url(output) else Path(output)
 
 
 def attributes(options: dict[str, Any]) -> None:

@@ -6,13 +6,12 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from clusterlib.errors import PointquiltError
 from clusterlib.flows.console import showing_progress
 from clusterlib.flows.forkserver import start_forkserver
-from clusterlib.paths import checked_name
+from clusterlib.paths import check_place
 from clusterlib.settings import Settings
 
 # Prefect refuses parameters over 512 KiB.
@@ -33,7 +32,7 @@ class _ManyInputs:
 
 def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool = False) -> dict[str, Any]:
     for place in (*inputs, output):
-        checked_name(Path(place))
+        check_place(place)
     # An orderly exit, so that a temporary Prefect server is stopped too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Prefect's messages still reach the server and its UI.

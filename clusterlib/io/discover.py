@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from clusterlib.errors import InputError
+from clusterlib.io.discover_remote import find_objects
 from clusterlib.io.formats import READABLE, is_point_file
 from clusterlib.io.output import OutputFolder, is_output_folder
 from clusterlib.io.source import reading
-from clusterlib.paths import checked_name, user_path
+from clusterlib.paths import check_place, is_remote, is_url, user_path
 
 
 def find_files(inputs: Sequence[str], output: Path | None = None) -> list[Path]:
@@ -20,15 +21,17 @@ def find_files(inputs: Sequence[str], output: Path | None = None) -> list[Path]:
     found = sorted((path for place in inputs for path in _expand(place, output)), key=str)
     by_identity: dict[Path, Path] = {}
     for path in found:
-        by_identity.setdefault(_real(path), checked_name(path))
+        check_place(str(path))
+        by_identity.setdefault(_real(path), path)
     return list(by_identity.values())
 
 
 def output_stems(paths: Sequence[Path]) -> list[str]:
     """Each labelled file's name, before its extension. Those that would collide keep their folder and extension."""
     stems = [path.stem for path in paths]
-    root = Path(os.path.commonpath([path.parent for path in paths]))
-    long_names = [path.relative_to(root).as_posix() for path in paths]
+    places = [Path("/", str(path).replace("://", "/")) for path in paths]
+    root = Path(os.path.commonpath([place.parent for place in places]))
+    long_names = [place.relative_to(root).as_posix() for place in places]
     while True:
         # Letter case does not count, as on many disks.
         uses = Counter(stem.casefold() for stem in stems)
@@ -39,19 +42,19 @@ def output_stems(paths: Sequence[Path]) -> list[str]:
 
 
 def _expand(place: str, output: Path | None) -> list[Path]:
-    if "://" in place:
-        scheme = place.partition("://")[0]
-        raise InputError(f"{scheme}:// inputs cannot be read. Copy the files to a disk and name them there.")
     if not place:
         raise InputError("An input is an empty string. Name a file, a folder or a glob.")
     path = user_path(place)
-    if os.path.lexists(path):
-        if _within(path, output):
-            raise InputError(f"{place}: it is inside the output folder, where it could be overwritten. Use another -o.")
+    is_glob = any(mark in place for mark in "*?[") and (is_url(place) or not os.path.lexists(path))
+    if not is_glob and _within(path, output):
+        raise InputError(f"{place}: it is inside the output folder, where it could be overwritten. Use another -o.")
+    if is_url(place):
+        files = find_objects(path)
+    elif os.path.lexists(path):
         if not path.is_dir():
             return [path]
         files = list(_search(path, output, set()))
-    elif any(mark in place for mark in "*?["):
+    elif is_glob:
         files = list(_match(place, output))
     else:
         raise InputError(f"{place}: no such file or folder. Check the path.")
@@ -92,8 +95,8 @@ def _search(folder: Path, output: Path | None, seen: set[Path]) -> Iterator[Path
 
 def _real(path: Path) -> Path:
     """Unlike `resolve`, this leaves a loop of links for the reader to report."""
-    return Path(os.path.realpath(path))
+    return path if is_remote(path) else Path(os.path.realpath(path))
 
 
 def _within(path: Path, output: Path | None) -> bool:
-    return output is not None and OutputFolder(output.resolve()).may_change(_real(path))
+    return output is not None and OutputFolder(_real(output)).may_change(_real(path))

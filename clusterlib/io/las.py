@@ -15,6 +15,7 @@ from clusterlib.io.las_records import CHUNK_POINTS, LasSpan, decoding, read_reco
 from clusterlib.io.las_writer import LabelledCopy
 from clusterlib.io.source import PART_POINTS, Batch, LabelledPart, OutputForm, Part, Source, Span, damaged, fingerprint
 from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD
+from clusterlib.paths import is_remote
 
 _WKT, _GEOTIFF_KEYS = ("LASF_Projection", 2112), ("LASF_Projection", 34735)
 _WAVEFORM_FORMATS = (4, 5, 9, 10)
@@ -102,7 +103,9 @@ class LasSource(Source):
         integers_recoverable = (np.abs(header["offsets"] / header["scales"]) < 2**48).all()
         waveform = self.layout.point_format in _WAVEFORM_FORMATS
         counted = header["minor"] < 4 or header["points"] > 0  # PDAL does not fall back on the legacy count.
-        return bool(integers_recoverable and counted) and not waveform and set(columns) <= set(standard)
+        # PDAL has its own rules for credentials, and would fetch a whole file for each span.
+        reachable = not is_remote(self.path)
+        return bool(integers_recoverable and counted) and reachable and not waveform and set(columns) <= set(standard)
 
     def _decode(self, span: LasSpan, columns: Sequence[str], use_pdal: bool) -> Batch:
         point_format = self.layout.point_format

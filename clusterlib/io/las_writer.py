@@ -121,7 +121,7 @@ class LabelledCopy:
             with path.open("rb") as fragment:
                 shutil.copyfileobj(fragment, file, _COPY_BYTES)
         if self.laszip:
-            lazrs.write_chunk_table(file, table, lazrs.LazVlr(self.laszip))
+            lazrs.write_chunk_table(file, list(map(tuple, table)), lazrs.LazVlr(self.laszip))
 
     def _write_records_after_points(self, original: BinaryIO, file: BinaryIO, header: np.void) -> None:
         kept = _still_true(self.layout.evlrs)

@@ -12,7 +12,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from clusterlib.errors import InputError
+from clusterlib.faults import may_pass
 from clusterlib.io.crs import Georeference
+from clusterlib.io.storage import revision
 from clusterlib.names import plain
 from clusterlib.tiling.boxes import Box
 
@@ -122,13 +124,13 @@ class Source(ABC):
 
     @abstractmethod
     def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, form: OutputForm) -> Any:
-        """Write the span's points with their labels, and return what `assemble` needs to know of the fragment."""
+        """Write the span's points with their labels, and return what `assemble` needs of them, fit for JSON."""
 
     @abstractmethod
     def assemble(
         self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path, form: OutputForm
     ) -> None:
-        """Join the fragments of all spans into the labelled file."""
+        """Join the fragments of all spans into the labelled file. They may be in object storage; it is on a disk."""
 
     def verify(self, span: Span) -> None:
         """Raise an `InputError` if the span is damaged, however long it takes to tell."""
@@ -144,10 +146,9 @@ class Source(ABC):
 
 
 def fingerprint(path: Path) -> str:
-    """Changes with the file's size, modification time or header."""
+    """Changes with the file's size, its modification time or ETag, or its header."""
     with reading(path), path.open("rb") as file:
-        status = path.stat()
-        return hashlib.sha256(f"{status.st_size} {status.st_mtime_ns} ".encode() + file.read(4096)).hexdigest()[:20]
+        return hashlib.sha256(f"{revision(path)} ".encode() + file.read(4096)).hexdigest()[:20]
 
 
 @contextmanager
@@ -155,9 +156,13 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.ELOOP):
+        lasting = FileNotFoundError | PermissionError | IsADirectoryError | NotADirectoryError
+        if not isinstance(error, lasting) and error.errno != errno.ELOOP:
             raise
-        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path and its permissions.") from None
+        if error.__cause__ and may_pass(error.__cause__):  # fsspec calls every failure of HTTP a missing file.
+            raise error.__cause__ from None
+        cause = error.strerror or ("No such file" if isinstance(error, FileNotFoundError) else str(error).rstrip("."))
+        raise InputError(f"{path}: cannot be read: {cause}. Check the path and its permissions.") from None
 
 
 def damaged(path: Path, cause: str) -> InputError:

@@ -1,14 +1,31 @@
-"""Files on a disk or in object storage, for the operations that differ between the two."""
+"""Files on a disk or in object storage: the operations that differ between the two.
 
+Object names may hold `*`, `?` and `[`, so nothing here goes through the calls of fsspec that expand globs.
+"""
+
+import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from clusterlib.faults import retried
 from clusterlib.paths import is_remote
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_REQUESTS_AT_ONCE = 16
+_DELETES_A_REQUEST = 1000
+
+
+def filesystem(path: Any) -> Any:
+    return path.fs
 
 
 @contextmanager
@@ -18,43 +35,112 @@ def local_copy(path: Path) -> Iterator[Path]:
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="pointquilt-") as folder:
-        copy = Path(folder, path.name)
-        _filesystem(path).get_file(str(path), str(copy))
+        filesystem(path).get_file(str(path), str(copy := Path(folder, path.name)))
         yield copy
 
 
 @contextmanager
 def written(path: Path) -> Iterator[Path]:
-    """A place on a disk to write to. The file appears at `path` whole, or not at all."""
-    if is_remote(path):
-        with tempfile.TemporaryDirectory(prefix="pointquilt-") as folder:
-            yield (draft := Path(folder, path.name))
-            _filesystem(path).put_file(str(draft), str(path))
-        return
+    """A place on a disk to write to. The file then appears at `path` whole, or not at all."""
+    with tempfile.TemporaryDirectory(prefix="pointquilt-") if is_remote(path) else _beside(path) as folder:
+        draft = Path(folder, f".draft-{uuid.uuid4().hex}{path.suffix}")
+        try:
+            yield draft
+            move(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{uuid.uuid4().hex}{path.suffix}")
+    yield path.parent
+
+
+def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
+    """As `written`. A `durable` file outlasts a power cut."""
+    if is_remote(path):
+        filesystem(path).pipe_file(str(path), content)
+        return
+    with written(path) as draft, draft.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def read_bytes(path: Path) -> bytes:
+    """In one request."""
+    return bytes(filesystem(path).cat_file(str(path))) if is_remote(path) else path.read_bytes()
+
+
+def file_size(path: Path) -> int | None:
     try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        if not is_remote(path):
+            return path.stat().st_size if path.is_file() else None
+        facts = filesystem(path).info(str(path))
+    except FileNotFoundError:
+        return None
+    return int(facts["size"]) if facts["type"] == "file" else None
+
+
+def revision(path: Path) -> str:
+    """Changes when the file is written."""
+    if not is_remote(path):
+        status = path.stat()
+        return f"{status.st_size} {status.st_mtime_ns}"
+    facts = filesystem(path).info(str(path))
+    return f"{facts['size']} {facts.get('ETag') or facts.get('Last-Modified')}"
+
+
+def objects_under(folder: Path) -> list[str]:
+    """The names of all objects at any depth, relative to a folder in object storage."""
+    prefix = filesystem(folder)._strip_protocol(str(folder)).rstrip("/") + "/"
+    found = filesystem(folder).find(prefix)
+    return [name.removeprefix(prefix) for name in found if name.startswith(prefix) and not name.endswith("/")]
+
+
+def subfolders(folder: Path) -> list[str]:
+    try:
+        if not is_remote(folder):
+            return [entry.name for entry in os.scandir(folder) if entry.is_dir()]
+        entries = filesystem(folder).ls(str(folder), detail=True)
+    except FileNotFoundError:
+        return []
+    return [entry["name"].rstrip("/").rpartition("/")[2] for entry in entries if entry["type"] == "directory"]
 
 
 def move(source: Path, target: Path) -> None:
-    if is_remote(source):
-        _filesystem(source).cp_file(str(source), str(target))
-        source.unlink()
-    else:
+    if not is_remote(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         source.replace(target)
+        return
+    (filesystem(target).cp_file if is_remote(source) else filesystem(target).put_file)(str(source), str(target))
+    remove(source)
+
+
+def remove(path: Path) -> None:
+    """It need not exist."""
+    if is_remote(path):
+        filesystem(path).rm_file(str(path))
+    else:
+        path.unlink(missing_ok=True)
 
 
 def remove_tree(folder: Path) -> None:
     if not is_remote(folder):
         shutil.rmtree(folder, ignore_errors=True)
-    elif names := _filesystem(folder).find(f"{folder}/"):
-        _filesystem(folder).rm(names)
+        return
+    bucket, prefix, _ = filesystem(folder).split_path(str(folder))
+    keys = [{"Key": f"{prefix}/{name}"} for name in objects_under(folder)]
+    for start in range(0, len(keys), _DELETES_A_REQUEST):
+        batch = {"Objects": keys[start : start + _DELETES_A_REQUEST], "Quiet": True}
+        filesystem(folder).call_s3("delete_objects", Bucket=bucket, Delete=batch)
 
 
-def _filesystem(path: Any) -> Any:
-    return path.fs
+def each(place: Path, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map a call that waits for the storage behind `place`. Requests to a server overlap, and are retried."""
+    if not is_remote(place):
+        return [call(item) for item in items]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(lambda item: retried(partial(call, item)), items))

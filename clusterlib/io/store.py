@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,9 +14,11 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core import codec_pipeline
-from zarr.errors import ContainsGroupError
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
 
-from clusterlib.errors import InputError, StoreError
+from clusterlib.errors import DamageError, InputError
+from clusterlib.io import storage
+from clusterlib.paths import is_remote
 
 FORMAT_VERSION = 1
 # An array is one object, read a block at a time.
@@ -33,6 +35,9 @@ _CONFIG = _PIPELINE if hasattr(codec_pipeline, "FusedCodecPipeline") else {}
 
 Record = dict[str, Any]
 
+# The arrays of the group that is being filled.
+_WRITTEN: ContextVar[list[str]] = ContextVar("written")
+
 
 def key_of(*facts: Any) -> str:
     """A name that changes whenever one of the facts does."""
@@ -40,9 +45,15 @@ def key_of(*facts: Any) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _open(path: Path, _metadata: bytes) -> "zarr.Array[Any]":
+def _open(path: Path, metadata: bytes) -> "zarr.Array[Any]":
     """Opening takes longer than reading a block. The metadata is in the key because an array can be made again."""
-    return zarr.open_array(path, mode="r", zarr_format=3)
+    return zarr.Array.from_dict(StorePath(_zarr_store(path)), json.loads(metadata))
+
+
+def _zarr_store(path: Path) -> LocalStore | FsspecStore:
+    if not is_remote(path):
+        return LocalStore(path)
+    return FsspecStore.from_url(str(path), dict(storage.filesystem(path).storage_options))
 
 
 @dataclass(frozen=True)
@@ -52,20 +63,19 @@ class Store:
     path: Path
 
     def exists(self) -> bool:
-        return (self.path / _METADATA).exists()
+        return self._has_group("")
 
     def awaits_repair(self) -> bool:
-        return (self.path / _DAMAGE_FOUND).exists()
+        return self._has_group(_DAMAGE_FOUND)
 
     def create(self) -> None:
         if not self.exists():
-            zarr.create_group(self.path, attributes={"pointquilt_format": FORMAT_VERSION})
+            self._write_group("", {"pointquilt_format": FORMAT_VERSION})
 
     def check_version(self) -> None:
-        try:
-            version = zarr.open_group(self.path, mode="r", zarr_format=3).attrs.get("pointquilt_format")
-        except (OSError, ValueError):
-            raise InputError(f"{self.path}: the store is missing or damaged. Delete it and run again.") from None
+        version = self._attributes("").get("pointquilt_format")
+        if version is None:
+            raise InputError(f"{self.path}: the store is missing or damaged. Delete it and run again.")
         if version != FORMAT_VERSION:
             raise InputError(
                 f"{self.path}: the store has format {version}, and this pointquilt reads format {FORMAT_VERSION}. "
@@ -76,34 +86,47 @@ class Store:
         """Prepare a group that jobs will make their own groups in."""
         parts = group.split("/")
         for depth in range(1, len(parts) + 1):
-            if not self.path.joinpath(*parts[:depth], _METADATA).exists():
-                with suppress(ContainsGroupError):  # Another task came first.
-                    zarr.create_group(self.path.joinpath(*parts[:depth]))
+            if not self._has_group(parent := "/".join(parts[:depth])):
+                self._write_group(parent, {})
 
     def record(self, group: str) -> Record | None:
         """The group's completion record, if it has one that is intact."""
-        try:
-            attributes = json.loads((self.path / group / _METADATA).read_bytes())["attributes"]
-            return dict(attributes["record"]) if key_of(attributes["record"]) == attributes["checksum"] else None
-        except (FileNotFoundError, KeyError, ValueError):
-            return None
+        attributes = self._attributes(group)
+        intact = "record" in attributes and key_of(attributes["record"]) == attributes.get("checksum")
+        return dict(attributes["record"]) if intact else None
+
+    def records(self, groups: Collection[str]) -> list[Record | None]:
+        """Those of many groups, without asking for any that a listing shows to be absent."""
+        parents = {group.rpartition("/")[0] for group in groups}
+        present = {f"{parent}/{name}" for parent in parents for name in storage.subfolders(self.path / parent)}
+        return storage.each(self.path, lambda group: self.record(group) if group in present else None, groups)
 
     def once(self, group: str, fill: Callable[[], Record]) -> Record:
-        """The group's record. Without one, `fill` writes the arrays and returns it, and it is written last."""
+        """The group's record. Without one, `fill` writes the arrays and returns it, and it is written last.
+
+        Arrays are replaced whole and nothing is deleted, so a job of a killed run that still fills the same group
+        does no harm.
+        """
         record = self.record(group)
         if record is None:
-            shutil.rmtree(self.path / group, ignore_errors=True)
-            record = json.loads(json.dumps(fill(), allow_nan=False))
-            zarr.create_group(self.path / group, attributes={"record": record, "checksum": key_of(record)})
+            token = _WRITTEN.set([])
+            try:
+                record = json.loads(json.dumps(fill(), allow_nan=False))
+                arrays = [name for name in _WRITTEN.get() if name.startswith(f"{group}/")]
+            finally:
+                _WRITTEN.reset(token)
+            self._write_group(group, {"record": record, "checksum": key_of(record), "arrays": arrays})
         return record
 
     def write(self, name: str, values: np.ndarray) -> None:
         """Write an array of shape (rows, n)."""
         rows, count = values.shape
         block = max(min(count, BLOCK_POINTS), 1)
+        # In memory first: an array is two objects, and Zarr would make several more requests around them.
+        objects: dict[str, Any] = {}
         with zarr.config.set(_CONFIG):
             array = zarr.create_array(
-                self.path / name,
+                MemoryStore(objects),
                 shape=values.shape,
                 dtype=values.dtype,
                 chunks=(rows, block),
@@ -113,13 +136,16 @@ class Store:
                 config={"write_empty_chunks": True},
             )
             array[:] = values
+        for key, content in objects.items():
+            storage.write_bytes(self.path / name / key, content.to_bytes())
+        _WRITTEN.get([]).append(name)
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
         return next(self.read_ranges(name, [(start, stop)]))
 
     def read_ranges(self, name: str, ranges: Collection[tuple[int, int | None]]) -> Iterator[np.ndarray]:
         with self._forgetting_damage(name):
-            array = _open(self.path / name, (self.path / name / _METADATA).read_bytes())
+            array = _open(self.path / name, storage.read_bytes(self.path / name / _METADATA))
         for start, stop in ranges:
             with self._forgetting_damage(name):
                 values = np.asarray(array[:, start:stop])
@@ -127,21 +153,58 @@ class Store:
                     raise ValueError("a chunk is missing")
             yield values
 
+    def groups(self) -> list[str]:
+        """Every `section/key`."""
+        sections = storage.subfolders(self.path)
+        return [f"{section}/{key}" for section in sections for key in storage.subfolders(self.path / section)]
+
     def keep_only(self, groups: Collection[str]) -> None:
-        for group in self.path.glob("*/*/"):
-            if group.relative_to(self.path).as_posix() not in groups:
-                shutil.rmtree(group, ignore_errors=True)
+        storage.each(self.path, self.remove, [group for group in self.groups() if group not in groups])
+
+    def remove(self, group: str) -> None:
+        # Records go first, so that a run that dies here leaves none without its arrays.
+        for member in self.members(group):
+            storage.remove(self.path / member / _METADATA)
+        storage.remove_tree(self.path / group)
+
+    def members(self, group: str) -> list[str]:
+        """The groups that may have a record: this one, or those of its jobs."""
+        if "record" in self._attributes(group):
+            return [group]
+        return [f"{group}/{name}" for name in storage.subfolders(self.path / group)]
+
+    def verify(self, group: str) -> bool:
+        """Read all of a group's arrays, and withdraw its record if one is damaged."""
+        try:
+            for name in self._attributes(group).get("arrays", ()):
+                self.read(name)
+        except DamageError:
+            return False
+        return True
+
+    def _has_group(self, group: str) -> bool:
+        return storage.file_size(self.path / group / _METADATA) is not None
+
+    def _attributes(self, group: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads(storage.read_bytes(self.path / group / _METADATA))["attributes"])
+        except (FileNotFoundError, KeyError, TypeError, ValueError):
+            return {}
+
+    def _write_group(self, group: str, attributes: dict[str, Any]) -> None:
+        metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        storage.write_bytes(self.path / group / _METADATA, json.dumps(metadata).encode())
 
     @contextmanager
     def _forgetting_damage(self, name: str) -> Iterator[None]:
-        """Withdraw the record of a group that fails its checks, so that the next run makes it again."""
+        """Withdraw the record of a group that fails its checks, so that it is made again."""
         try:
             with zarr.config.set(_CONFIG):
                 yield
-        except (FileNotFoundError, ValueError, RuntimeError) as error:
+        except (FileNotFoundError, KeyError, TypeError, ValueError, RuntimeError) as error:
             with suppress(OSError):  # A reader may lack the right to write.
-                ((self.path / name).parent / _METADATA).unlink(missing_ok=True)
+                storage.remove((self.path / name).parent / _METADATA)
                 self.make_group(_DAMAGE_FOUND)
-            raise StoreError(
+            raise DamageError(
                 f"{self.path / name}: damaged ({error}). Run the clustering again to rebuild it."
             ) from None

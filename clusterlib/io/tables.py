@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clusterlib.io.storage import local_copy
+
 if TYPE_CHECKING:
     import pandas
     import pyarrow
@@ -44,4 +46,5 @@ def write_csv(columns: Mapping[str, np.ndarray], path: Path) -> None:
 def read_table(folder: Path) -> "pandas.DataFrame":
     from pyarrow import parquet
 
-    return parquet.read_table(folder / TABLE_FILES[0]).to_pandas()
+    with local_copy(folder / TABLE_FILES[0]) as path:
+        return parquet.read_table(path).to_pandas()

@@ -25,6 +25,7 @@ from clusterlib.io.source import (
     fingerprint,
     reading,
 )
+from clusterlib.io.storage import local_copy
 from clusterlib.limits import LONGEST_LINE_BYTES
 from clusterlib.names import ADDED_FIELDS, plain
 
@@ -122,7 +123,8 @@ class TextSource(Source):
         self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path, form: OutputForm
     ) -> None:
         ((fragment, _),) = fragments
-        shutil.copyfile(fragment, target)
+        with local_copy(fragment) as text:
+            shutil.copyfile(text, target)
 
     def _position(self, column: str) -> int:
         positions = [position for position, name in enumerate(self.names) if plain(name.strip()) == plain(column)]

@@ -1,15 +1,19 @@
-"""The labelled copies of the input files, written to the staging folder."""
+"""The labelled copies of the input files, staged by the workers."""
 
-import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clusterlib.errors import DamageError
 from clusterlib.io.output import POINTS
 from clusterlib.io.pieces import Catalog
+from clusterlib.io.resumable import Resumable
 from clusterlib.io.source import LabelledPart, OutputForm, Source, Span
+from clusterlib.io.storage import remove
+from clusterlib.io.store import Record
 from clusterlib.names import CLUSTER_ID, EXCLUDED, NOISE
 from clusterlib.pipeline.ingest import Cloud, StoredFile
 from clusterlib.pipeline.labels import LabelRead, Labels, added_fields
@@ -23,36 +27,46 @@ class LabelledFiles:
         self.names, self.labels_by_row = names, labels_by_row
 
 
-class _Fragment(NamedTuple):
-    path: Path
-    detail: Any
-    labelled: int
-    noise: int
+class _Target(NamedTuple):
+    """One labelled file in the making."""
+
+    source: Source
+    form: OutputForm
+    bounds: np.ndarray
+    whole: Resumable
+    fragments: list[Resumable]
 
 
 def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> LabelledFiles:
-    """Write each span of each file on its own, then join the fragments."""
+    """Write each span of each file on its own, then join the fragments. What a killed run has written is kept."""
     by_row = regroup(run, workers, "Ordering labels", labels.identity, labels.catalog, labels.catalog.count)
     forms = [OutputForm(_suffix(run, file), added_fields(labels.has_probabilities)) for file in cloud.files]
     names = [f"{POINTS}/{stem}{form.suffix}" for stem, form in zip(run.survey.stems, forms, strict=True)]
     run.output.check_free(names)
     read = partial(LabelRead.of_rows, by_row, labels.lookup, has_probabilities=labels.has_probabilities)
-    jobs: list[Job[_Fragment]] = []
-    for file, form in zip(cloud.files, forms, strict=True):
-        for span, parts in file.spans:
+    jobs: list[Job[Record]] = []
+    targets, shared = [], run.output.shared
+    for number, (file, name, form) in enumerate(zip(cloud.files, names, forms, strict=True)):
+        fragments = [Resumable.at(shared / "fragments" / f"{number}-{span.start}") for span, _ in file.spans]
+        whole = Resumable(shared / name, shared / "fragments" / f"{number}.json")
+        targets.append(_Target(file.source, form, file.bounds, whole, fragments))
+        for fragment, (span, parts) in zip(fragments, file.spans, strict=True):
             reads = [(read(part.first_row, part.piece.count), part.memo) for part in parts]
-            call = partial(_write_span, file.source, span, reads, run.output.fragments / str(len(jobs)), form)
+            write = partial(_write_span, file.source, span, reads, form)
+            call = partial(_write_fragment, write, fragment, whole)
+            if len(fragments) == 1:
+                call = partial(whole.once, partial(_write_whole, write, targets[-1]))
             jobs.append(Job(str(file.source.path), sum(part.piece.count for part in parts), call))
-    fragments = workers.run("Writing", jobs)
-    check_count("The labelled files", sum(fragment.labelled for fragment in fragments), labels.catalog.count)
-    check_count("The labelled files' noise would", sum(fragment.noise for fragment in fragments), labels.noise_points)
+    records = workers.run("Writing", jobs)
+    check_count("The labelled files", sum(record["labelled"] for record in records), labels.catalog.count)
+    check_count("The labelled files' noise would", sum(record["noise"] for record in records), labels.noise_points)
 
-    remaining = iter(fragments)
+    remaining = iter(records)
     joins: list[Job[None]] = []
-    for file, name, form in zip(cloud.files, names, forms, strict=True):
-        own = [next(remaining) for _ in file.spans]
-        draft, target = run.output.fragments / f"whole-{len(joins)}", run.staging / name
-        joins.append(Job(name, file.points, partial(_join, file.source, own, file.bounds, draft, target, form)))
+    for file, name, target in zip(cloud.files, names, targets, strict=True):
+        details = [next(remaining)["detail"] for _ in file.spans]
+        if len(details) != 1:
+            joins.append(Job(name, file.points, partial(_join, target, details)))
     workers.run("Joining", joins)
     return LabelledFiles(names, by_row)
 
@@ -65,8 +79,8 @@ def _suffix(run: Run, file: StoredFile) -> str:
 
 
 def _write_span(
-    source: Source, span: Span, reads: list[tuple[LabelRead, dict[str, Any]]], path: Path, form: OutputForm
-) -> _Fragment:
+    source: Source, span: Span, reads: list[tuple[LabelRead, dict[str, Any]]], form: OutputForm, path: Path
+) -> Record:
     counts = np.zeros(2, np.int64)
 
     def load(read: LabelRead, memo: dict[str, Any]) -> LabelledPart:
@@ -77,17 +91,38 @@ def _write_span(
 
     source.check_unchanged()
     detail = source.write_fragment(span, (load(*part) for part in reads), path, form)
-    return _Fragment(path, detail, *counts.tolist())
+    return {"detail": detail, "labelled": int(counts[0]), "noise": int(counts[1])}
 
 
-def _join(
-    source: Source, fragments: list[_Fragment], bounds: np.ndarray, draft: Path, target: Path, form: OutputForm
-) -> None:
-    # The fragments go once the target is whole, so a repeat of this job finds either them or it.
-    if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        source.assemble([(fragment.path, fragment.detail) for fragment in fragments], bounds, draft, form)
-        source.check_unchanged()
-        shutil.move(draft, target)
-    for fragment in fragments:
-        fragment.path.unlink(missing_ok=True)
+def _write_fragment(write: Callable[[Path], Record], fragment: Resumable, whole: Resumable) -> Record:
+    # The fragments go once their file is whole, and their receipts stay.
+    return (whole.is_there() and fragment.record()) or fragment.once(write)
+
+
+def _write_whole(write: Callable[[Path], Record], target: _Target, path: Path) -> Record:
+    """A file of one span needs no second job."""
+    fragment = path.with_name(f"{path.name}.fragment")
+    try:
+        record = write(fragment)
+        _assemble(target, [(fragment, record["detail"])], path)
+    finally:
+        fragment.unlink(missing_ok=True)
+    return record | {"detail": None}
+
+
+def _join(target: _Target, details: list[Any]) -> None:
+    def assemble(path: Path) -> Record:
+        if not all(fragment.is_there() for fragment in target.fragments):
+            remove(target.whole.path)
+            raise DamageError(f"{target.whole.path}: damaged. Run the clustering again to rebuild it.")
+        _assemble(target, [(each.path, detail) for each, detail in zip(target.fragments, details, strict=True)], path)
+        return {}
+
+    target.whole.once(assemble)
+    for fragment in target.fragments:
+        remove(fragment.path)
+
+
+def _assemble(target: _Target, fragments: list[tuple[Path, Any]], path: Path) -> None:
+    target.source.assemble(fragments, target.bounds, path, target.form)
+    target.source.check_unchanged()

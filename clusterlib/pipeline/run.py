@@ -16,10 +16,10 @@ from clusterlib.io.model_file import SavedModel, read_model
 from clusterlib.io.output import OutputFolder
 from clusterlib.io.store import Record, Store, key_of
 from clusterlib.names import COORDINATES, plain
-from clusterlib.paths import user_path
 from clusterlib.pipeline.survey import open_survey
 from clusterlib.registry import foreign_settings
 from clusterlib.settings import Settings, check_settings
+from clusterlib.settings.machinery import MachinerySettings
 from clusterlib.units import length_in, parse_length
 from clusterlib.workers import Job, Workers
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from clusterlib.pipeline.methods import Method
 
 # These choose the machinery, and leave no trace in the results.
-_MACHINERY = {"workers", "memory", "scheduler", "reader"}
+_MACHINERY = {*MachinerySettings.model_fields, "reader"}
 
 
 class Run:
@@ -38,10 +38,9 @@ class Run:
         place = settings.model or settings.start
         self.saved_model = read_model(place) if place else None
         self.settings = settings = _with_model(settings, self.saved_model) if self.saved_model else settings
-        if not os.fspath(output) or "://" in os.fspath(output):
-            raise InputError("The output must be a folder on a disk. Give one with -o.")
-        self.output = OutputFolder(user_path(output).resolve())
-        self.store, self.staging = Store(self.output.store), self.output.staging
+        self.output = OutputFolder.at(output)
+        self.store = Store(self.output.store)
+        self._staging: Path | None = None
         self.output.check_usable()
         if self.store.exists():
             self.store.check_version()
@@ -62,6 +61,11 @@ class Run:
         saved = self.saved_model and self.saved_model.model_dump(mode="json")
         self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY), saved)
 
+    @property
+    def staging(self) -> Path:
+        """On this machine's disk, for the results that this process writes."""
+        return self._staging or self.output.staging
+
     def variant(self, changes: dict[str, Any], store: Store | None = None) -> "Run":
         """This run with other settings. Nothing that it makes or says is published, and its groups are not kept."""
         other = copy.copy(self)
@@ -69,7 +73,7 @@ class Run:
         other.eps = other.length("eps", other.settings.eps)
         other.saved_model = self.saved_model if other.settings.model or other.settings.start else None
         other.warnings, other.groups, other.resolved, other.store = [], set(), dict(self.resolved), store or self.store
-        other.staging = Path(tempfile.mkdtemp(dir=self.output.fragments))
+        other._staging = Path(tempfile.mkdtemp(dir=self.output.staging))
         other.method = other._choose_method()
         return other
 
@@ -122,7 +126,7 @@ class Run:
         """Each group's record: from the store, or else from running the job that fills it."""
         for parent in {group.rpartition("/")[0] for group in jobs}:
             self.store.make_group(parent)
-        records = {group: self.store.record(group) for group in jobs}
+        records = dict(zip(jobs, self.store.records(jobs), strict=True))
         missing = [group for group, record in records.items() if record is None]
         to_run = [_recorded(self.store, group, jobs[group]) for group in missing]
         done = dict(zip(missing, workers.run(title, to_run, pinned), strict=True))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clusterlib.errors import InputError
+from clusterlib.io import storage
 from clusterlib.io.discover import find_files, output_stems
 from clusterlib.io.formats import open_source
 from clusterlib.io.pdal_reader import pdal_installed
@@ -50,13 +51,16 @@ def open_sources(
     inputs: Sequence[str], settings: Settings, output: Path | None = None
 ) -> tuple[list[Source], list[str]]:
     """The files that open, and the problem of each that does not."""
-    sources, problems = [], []
-    for path in find_files(inputs, output):
+
+    def opened(path: Path) -> Source | str:
         try:
-            sources.append(open_source(path))
+            return open_source(path)
         except InputError as error:
-            problems.append(str(error))
-    return sources, problems
+            return str(error)
+
+    paths = find_files(inputs, output)
+    found = storage.each(paths[-1], opened, paths)
+    return [each for each in found if isinstance(each, Source)], [each for each in found if isinstance(each, str)]
 
 
 def open_survey(inputs: Sequence[str], output: Path, settings: Settings) -> Survey:

@@ -52,7 +52,7 @@ def cut_excerpt(run: Run, workers: Workers, cloud: Measured) -> tuple[Tiling, st
 
     eps depends on density, so it gets whole windows. k does not, and gets a sample of everything.
     """
-    catalog, selection, store = cloud.catalog, Selection.of(run.settings), Store(run.output.fragments / "tune.zarr")
+    catalog, selection, store = cloud.catalog, Selection.of(run.settings), Store(run.output.scratch / "tune.zarr")
     everything, rate, words = Box.everything(len(catalog.axes)), 1.0, "the whole cloud"
     sample = np.concatenate([piece.sample for piece in catalog.pieces], axis=1)
     share = max(float(selection.flags(Batch.of(sample)).sum()), 1) / max(sample.shape[1], 1)
