@@ -59,7 +59,7 @@ def test_files_must_share_a_crs_however_it_is_written(run, tmp_path):
     wkt = write_las(tmp_path / "wkt.laz", blobs(), crs="EPSG:25832+7837")
     assert run([keys, wkt], eps=0.5).summary["warnings"] == []
     other = write_las(tmp_path / "other.laz", blobs(), crs="EPSG:25833")
-    with pytest.raises(InputError, match=r"keys\.laz.*zone 32N.*other\.laz.*zone 33N.*Reproject"):
+    with pytest.raises(InputError, match=r"keys\.laz.*zone 32N.*other\.laz.*zone 33N.*--reproject EPSG:25832"):
         run([keys, other], eps=0.5)
     with pytest.raises(InputError, match="unit is foot"):
         run(keys, eps=0.5, unit="ft")

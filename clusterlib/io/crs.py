@@ -23,6 +23,7 @@ class Georeference(NamedTuple):
     unit: Unit | None = None  # None for degrees
     vertical_unit: Unit | None = None
     unreadable: bool = False
+    whole: str | None = None  # WKT, with the vertical part
 
 
 @cache
@@ -51,7 +52,7 @@ def from_text(text: str) -> Georeference:
     if horizontal.is_bound and horizontal.source_crs:
         horizontal = horizontal.source_crs
     unit = None if horizontal.is_geographic else _unit(axes[0].unit_name, axes[0].unit_conversion_factor)
-    return Georeference(horizontal.to_2d().to_wkt(), crs.name, unit, vertical)
+    return Georeference(horizontal.to_2d().to_wkt(), crs.name, unit, vertical, whole=crs.to_wkt())
 
 
 def from_geotiff_keys(keys: Mapping[int, int]) -> Georeference:
@@ -60,7 +61,37 @@ def from_geotiff_keys(keys: Mapping[int, int]) -> Georeference:
     found = _from_code(keys.get(_PROJECTED_KEY if projected else _GEOGRAPHIC_KEY))
     vertical = _UNIT_CODES.get(keys.get(_VERTICAL_UNIT_KEY, 0)) or _from_code(keys.get(_VERTICAL_KEY)).vertical_unit
     unit = _UNIT_CODES.get(keys.get(_UNIT_KEY, 0), found.unit) if projected or not found.crs else found.unit
+    if found.crs and found.unit and unit and unit != found.unit:
+        wkt = _in_unit(found.crs, unit)
+        found = found._replace(crs=wkt, whole=wkt)
     return found._replace(unit=unit, vertical_unit=vertical)
+
+
+def _in_unit(text: str, unit: Unit) -> str:
+    import pyproj
+
+    definition = load_crs(text).to_json_dict()
+    definition.pop("id", None)
+    for axis in definition["coordinate_system"]["axis"]:
+        axis["unit"] = {"type": "LinearUnit", "name": unit.name, "conversion_factor": unit.metres}
+    return pyproj.CRS.from_json_dict(definition).to_wkt()
+
+
+def distorts(reference: Georeference) -> bool:
+    """Degrees are no lengths, and Web Mercator's metres are true only at the equator."""
+    if reference.crs is None or reference.unit is None:
+        return reference.crs is not None
+    operation = load_crs(reference.crs).coordinate_operation
+    method = operation.method_name if operation else ""
+    return "Pseudo Mercator" in method or "Auxiliary_Sphere" in method
+
+
+@cache
+def transformer(source: str, target: str) -> "pyproj.Transformer":
+    """X is east or longitude on both sides, as in point files, whatever order a CRS defines."""
+    import pyproj
+
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
 def same_crs(first: str, second: str) -> bool:

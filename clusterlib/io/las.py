@@ -82,7 +82,12 @@ class LasSource(Source):
         return self._decode(self._span(0, min(self.layout.points, 100)), COORDINATES, use_pdal=False).values([0, 1])
 
     def read(self, span: Span, columns: Sequence[str], reader: str) -> Iterator[Part]:
-        assert isinstance(span, LasSpan) and tuple(columns[:3]) == COORDINATES
+        assert isinstance(span, LasSpan)
+        if tuple(columns[:3]) != COORDINATES:  # Damage shows in the coordinates, so they are always read.
+            whole = list(dict.fromkeys([*COORDINATES, *columns]))
+            for part in self.read(span, whole, reader):
+                yield part._replace(batch=part.batch.select([whole.index(name) for name in columns]))
+            return
         batch = self._decode(span, columns, use_pdal=reader == "pdal" and self._suits_pdal(columns))
         integers = batch.raw[:3].astype(np.int32, copy=False)
         if self._beyond_header_bounds(integers) or self._may_hide_points(span):

@@ -62,6 +62,9 @@ class Batch(NamedTuple):
             target += self.offsets[column]
         return values
 
+    def select(self, columns: Sequence[int]) -> "Batch":
+        return Batch(*(array[list(columns)] for array in self))
+
     def inside(self, box: Box, axes: Sequence[int]) -> np.ndarray:
         """Which points are finite and in the box along the columns `axes`."""
         bounded = np.isfinite(box).any(axis=0)
@@ -103,10 +106,7 @@ class Source(ABC):
     dimensions: tuple[str, ...]
     georeference: Georeference
     bounds: np.ndarray | None = None  # (2, 3), as the header claims
-
-    @classmethod
-    @abstractmethod
-    def open(cls, path: Path) -> "Source": ...
+    notes: tuple[str, ...] = ()  # what the user should know about how it is read
 
     @abstractmethod
     def spans(self) -> list[Span]: ...

@@ -22,10 +22,10 @@ class Survey:
     """The input files in cloud order, and how they will be read."""
 
     def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
+        sources, self.frame, self.notes = choose_frame(sources, settings)
         self.sources = sources
         self.stems = output_stems([source.path for source in sources])
         self.points = sum(span.count for source in sources for span in source.spans())  # estimated for text
-        self.frame, self.notes = choose_frame(sources, settings.unit)
         if settings.dims == ["auto"]:
             settings = self._with_selected_dims(settings)
         self.settings = settings
