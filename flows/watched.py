@@ -1,0 +1,60 @@
+"""What our flows add to Prefect's: they find `pointquilt ui`, and a scheduled run gives way instead of failing."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from prefect import Flow
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.states import Cancelled
+
+from clusterlib.errors import BusyError
+from clusterlib.flows.local_server import api_url
+from clusterlib.io.arrivals import UnfinishedError
+
+AnyFlow = TypeVar("AnyFlow", bound=Flow)
+
+
+class _WatchedFlow(Flow):
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        with _reporting():
+            return super().__call__(*arguments, **named)
+
+    def with_options(self, **options: Any) -> Flow:
+        other = super().with_options(**options)
+        other.__class__ = _WatchedFlow
+        return other
+
+
+def watched(flow: AnyFlow) -> AnyFlow:
+    # Prefect's decorator cannot make a subclass.
+    flow.__class__ = cast(Any, _WatchedFlow)
+    flow.fn = _giving_way(flow.fn)
+    return flow
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    """Looked up at each call, as a notebook can outlast the UI. A subflow stays on its parent's server."""
+    url = None if get_current_settings().api.url or FlowRunContext.get() or TaskRunContext.get() else api_url()
+    if not url:
+        yield
+        return
+    with temporary_settings({PREFECT_API_URL: url}):
+        yield
+
+
+def _giving_way(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def attempt(*arguments: Any, **named: Any) -> Any:
+        try:
+            return function(*arguments, **named)
+        except (BusyError, UnfinishedError) as error:
+            context = FlowRunContext.get()
+            if not (context and context.flow_run and context.flow_run.auto_scheduled):
+                raise
+            return Cancelled(name="Skipped", message=str(error))
+
+    return attempt
