@@ -28,6 +28,10 @@ class WorkerLostError(PointquiltError):
 class DamageError(StoreError):
     """Something that a run has stored fails its checks, and can be made again."""
 
+    @property
+    def finding(self) -> str:
+        return str(self).rpartition(". ")[0]
+
 
 class StorageError(PointquiltError):
     """A disk or an object store has failed."""

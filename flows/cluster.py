@@ -8,6 +8,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from clusterlib.flows.connect import connect
 from clusterlib.pipeline.publish import Assessment
+from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
 from clusterlib.tasks import clustering, deliverables, preparation, report, stages
 from clusterlib.tasks.assessment import MOST_CONCURRENT_TASKS, assess
@@ -21,7 +22,7 @@ def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, set
     """Cluster point files as one cloud, and return the summary.
 
     Args:
-        inputs: Files, folders or globs.
+        inputs: Files, folders, globs or URLs.
         output: The folder for the results: new, empty, or that of an earlier run.
         settings: The options of `pointquilt run`, as `Settings` or a dictionary.
     """
@@ -30,15 +31,21 @@ def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, set
         if run.is_published():
             announce("Nothing has changed since the last run")
             return run.output.summary()
-        with connect(run) as workers:
-            cloud = preparation.load_cloud(run, workers)
-            tiling = preparation.plan_tiles(run, workers, cloud)
-            clustered = clustering.cluster_tiles(run, workers, tiling)
-            labels = clustering.merge_seams(run, workers, tiling, clustered)
-            files = clustering.write_points(run, workers, cloud, labels)
-            assessment = Assessment.none()
-            if not settings.labels_only:
-                assessment = assess(run, workers, tiling, labels)
-                deliverables.write_table(run, workers, cloud, tiling, labels, files, assessment)
-                report.draw_views(run, workers, cloud, tiling, labels, assessment)
-        return stages.publish_results(run, cloud, tiling, labels, files, assessment)
+        return stages.mending_damage(run, _cluster)
+
+
+def _cluster(run: Run) -> dict[str, Any]:
+    with connect(run) as workers:
+        if run.store.awaits_repair():
+            stages.verify_store(run, workers)
+        cloud = preparation.load_cloud(run, workers)
+        tiling = preparation.plan_tiles(run, workers, cloud)
+        clustered = clustering.cluster_tiles(run, workers, tiling)
+        labels = clustering.merge_seams(run, workers, tiling, clustered)
+        files = clustering.write_points(run, workers, cloud, labels)
+        assessment = Assessment.none()
+        if not run.settings.labels_only:
+            assessment = assess(run, workers, tiling, labels)
+            deliverables.write_table(run, workers, cloud, tiling, labels, files, assessment)
+            report.draw_views(run, workers, cloud, tiling, labels, assessment)
+    return stages.publish_results(run, cloud, tiling, labels, files, assessment)

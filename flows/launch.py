@@ -31,14 +31,14 @@ class _ManyInputs:
 
 
 def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool = False) -> dict[str, Any]:
-    for place in (*inputs, output):
+    for place in (*inputs, output, settings.model or settings.start or ""):
         check_place(place)
     # An orderly exit, so that a temporary Prefect server is stopped too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Prefect's messages still reach the server and its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
-    if not settings.scheduler:
+    if settings.is_local:
         start_forkserver()
     gc.disable()
     from prefect.settings import get_current_settings

@@ -2,33 +2,41 @@
 
 import copy
 import itertools
+import operator
+import pickle
 import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import cloudpickle
+from dask.task_spec import Task
 from distributed import Client, Future, KilledWorker, as_completed
 
 from clusterlib.errors import PointquiltError, WorkerLostError
+from clusterlib.pipeline.admission import Admission, run_admitted
+from clusterlib.tasks.cluster_watch import ClusterWatch
 from clusterlib.tasks.progress import Meter, announce
 from clusterlib.workers import Job, Result, bundle, run_jobs
 
 # Enough to keep every thread busy, and few enough that 100,000 tiles never weigh on the scheduler.
-_TASKS_A_THREAD = 3
+TASKS_A_THREAD = 3
 _SECONDS_BETWEEN_PASS_LINES = 5
+_SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class DaskWorkers:
-    def __init__(self, client: Client, memory: int) -> None:
-        self.client, self.memory = client, memory
+    def __init__(self, watch: ClusterWatch, memory: int, admission: Admission | None = None) -> None:
+        self.client: Client = watch.client
+        self.memory, self._watch, self._admission = memory, watch, admission
         self._passes: Counter[str] = Counter()
         self._announced, self._reports = 0.0, True
         self._stopped = threading.Event()
-        self._queues: set[as_completed] = set()
 
     def quiet(self) -> "DaskWorkers":
         """The same workers without progress, for tasks that run at the same time."""
@@ -39,10 +47,6 @@ class DaskWorkers:
     def stop(self) -> None:
         """End the waiting of every task that still has jobs out."""
         self._stopped.set()
-        for queue in list(self._queues):
-            queue.clear()
-            with queue.thread_condition:
-                queue.thread_condition.notify_all()
 
     def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
         return self._run(
@@ -59,61 +63,74 @@ class DaskWorkers:
         return self._run(title, jobs, True, None)
 
     def everywhere(self, call: Callable[[], None]) -> None:
-        with suppress(OSError, RuntimeError):  # The client may be closed already.
-            self.client.run(call, on_error="ignore")
+        if self.client.status == "running":
+            with suppress(OSError, RuntimeError):  # The client may close meanwhile.
+                self.client.run(call, on_error="ignore")
 
     def _run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool, meter: Meter | None) -> list[Result]:
-        self._check_running()
         results: list[Any] = [None] * len(jobs)
-        slots = [address for address, count in sorted(self.client.nthreads().items()) for _ in range(count)]
-        threads = max(len(slots), 1)
-        waiting = enumerate(bundle(jobs, threads))
+        for numbers, outcomes in self._outcomes(title, jobs, pinned) if jobs else ():
+            for number, outcome in zip(numbers, outcomes, strict=True):
+                results[number] = outcome
+            if meter:
+                meter.advance([jobs[number].points for number in numbers])
+        return results
+
+    def _outcomes(self, title: str, jobs: Sequence[Job[Result]], pinned: bool) -> Iterator[tuple[list[int], Any]]:
+        """The positions and the results of each bundle of jobs, as it finishes."""
+        waiting = enumerate(bundle(jobs, self._watch.capacity()))
         running: dict[Future, list[int]] = {}
         finished = as_completed(loop=self.client.loop)
 
-        def submit(count: int) -> None:
-            self._check_running()
-            for position, numbers in itertools.islice(waiting, count):
-                # As one callable, so that Dask does not search the arguments for futures.
-                call = partial(run_jobs, title, [jobs[number] for number in numbers])
-                # A preference only, so that the loss of a worker strands nothing.
-                home: Any = (
-                    {"workers": slots[position % threads], "allow_other_workers": True} if pinned and slots else {}
-                )
-                future = self.client.submit(call, key=f"{title.split()[0].lower()}-{uuid.uuid4().hex}", **home)
+        def top_up() -> None:
+            if self._stopped.is_set():
+                raise PointquiltError("The run has ended, so this task was stopped.")
+            room, slots = TASKS_A_THREAD * self._watch.capacity() - len(running), self._watch.slots
+            for position, numbers in itertools.islice(waiting, max(room, 0)):
+                home = slots[position % len(slots)] if pinned and slots else None
+                future = self._submit(title, [jobs[number] for number in numbers], home)
                 running[future] = numbers
                 finished.add(future)
 
-        self._queues.add(finished)
         try:
-            submit(_TASKS_A_THREAD * threads)
-            for future in finished:
-                numbers = running.pop(future)
-                outcomes = _outcomes(future, title, [jobs[number].name for number in numbers])
-                # A future that is still held would run again if its worker died.
-                future.release()
-                submit(1)
-                for number, outcome in zip(numbers, outcomes, strict=True):
-                    results[number] = outcome
-                if meter:
-                    meter.advance([jobs[number].points for number in numbers])
-            self._check_running()
+            top_up()
+            while running:
+                with finished.thread_condition:
+                    finished.thread_condition.wait_for(finished.has_ready, _SECONDS_BETWEEN_LOOKS)
+                done = []
+                for future in finished.next_batch(block=False):
+                    done.append((running[future], self._result(future, title, [jobs[n].name for n in running[future]])))
+                    # A future that is still held would run again if its worker died.
+                    del running[future]
+                    future.release()
+                top_up()
+                yield from done
         finally:
-            self._queues.discard(finished)
-            if running and self.client.status == "running":
-                self.client.cancel(list(running))
-        return results
+            # The scheduler drops what nobody holds, and this needs no answer from it.
+            for future in running:
+                future.release()
 
-    def _check_running(self) -> None:
-        if self._stopped.is_set():
-            raise PointquiltError("The run has ended, so this task was stopped.")
+    def _submit(self, title: str, jobs: Sequence[Job[Result]], home: str | None) -> Future:
+        call = cloudpickle.dumps(partial(run_jobs, title, jobs))
+        if self._admission:
+            call = pickle.dumps(partial(run_admitted, tuple(self._admission), call))  # type: ignore[arg-type]
+        # As bytes, so that the scheduler needs neither pointquilt nor the time to unpack jobs. The home is a preference
+        # only, so that the loss of a worker strands nothing.
+        where: Any = {"workers": home, "allow_other_workers": True} if home else {}
+        key = f"{title.split()[0].lower()}-{uuid.uuid4().hex}"
+        return self.client.submit(operator.call, Task(None, pickle.loads, call), key=key, **where)
 
-
-def _outcomes(future: Future, title: str, names: list[str]) -> Any:
-    try:
-        return future.result()
-    except KilledWorker:
-        raise WorkerLostError(
-            f"{title} {' or '.join(dict.fromkeys(names))} killed every worker that tried it, most likely for lack of "
-            "memory. Raise --memory or lower --tile-points, and run again to resume."
-        ) from None
+    def _result(self, future: Future, title: str, names: list[str]) -> Any:
+        try:
+            return future.result()
+        except KilledWorker:
+            raise WorkerLostError(
+                f"{title} {' or '.join(dict.fromkeys(names))} killed every worker that tried it, most likely for lack "
+                "of memory. Raise --memory or lower --tile-points, and run again to resume."
+            ) from None
+        except CancelledError:
+            raise self._watch.lost() from None
+        except ModuleNotFoundError as error:
+            raise PointquiltError(
+                f"{title} {names[0]} failed: a worker lacks {error.name}. Install the same packages everywhere."
+            ) from None

@@ -10,13 +10,16 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from clusterlib.pipeline import deliver, publish, tiles
+from clusterlib.errors import DamageError
+from clusterlib.faults import explained
+from clusterlib.pipeline import deliver, publish, repair, tiles
 from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
 from clusterlib.tasks.progress import announce
 from clusterlib.units import counted
+from clusterlib.workers import Workers
 
 Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
@@ -33,7 +36,8 @@ def stage(name: str) -> Callable[[Stage[Arguments, Outcome]], Stage[Arguments, O
         @functools.wraps(function)
         def timed(run: Run, *arguments: Arguments.args, **named: Arguments.kwargs) -> Outcome:
             started, known = time.perf_counter(), len(run.warnings)
-            outcome = function(run, *arguments, **named)
+            with explained(f"The {name} stage in {run.output.path}"):
+                outcome = function(run, *arguments, **named)
             run.timings[name] = time.perf_counter() - started
             for warning in run.warnings[known:]:
                 announce(warning, logging.WARNING)
@@ -59,6 +63,21 @@ def inspect_inputs(
         announce(warning, logging.WARNING)
     run.timings["inspect"] = time.perf_counter() - run.started
     return run
+
+
+def mending_damage(run: Run, work: Callable[[Run], Outcome]) -> Outcome:
+    """Do the work, and once more if it meets damage. What is intact is not made again."""
+    try:
+        return work(run)
+    except DamageError as damage:
+        announce(f"{damage.finding}, so it is rebuilt.", logging.WARNING)
+    return work(run.afresh())
+
+
+@stage("verify")
+def verify_store(run: Run, workers: Workers) -> None:
+    if damaged := repair.withdraw_damaged(run, workers):
+        announce(f"{counted(damaged, 'further part')} of the store must be rebuilt.", logging.WARNING)
 
 
 @stage("publish")

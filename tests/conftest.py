@@ -17,6 +17,11 @@ _HOME = tempfile.TemporaryDirectory(prefix="pointquilt-tests-")
 for _name in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_PROFILE", "PREFECT_PROFILES_PATH"):
     os.environ.pop(_name, None)
 os.environ["PREFECT_HOME"] = _HOME.name
+# Nor the user's own object store or keys.
+for _name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+    del os.environ[_name]
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": "http://127.0.0.1:9"}
+os.environ |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"), os.devnull)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -25,6 +30,14 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("pdal") and not pdal_installed():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PDAL is not installed")
+
+
+def pytest_terminal_summary(terminalreporter):
+    slow = [item for item in terminalreporter.stats.get("deselected", ()) if item.get_closest_marker("slow")]
+    if slow:
+        terminalreporter.section("left out as slow; run them with `pytest -m slow`")
+        for name in dict.fromkeys(item.nodeid.partition("[")[0] for item in slow):
+            terminalreporter.line(name)
 
 
 @pytest.fixture(scope="session")

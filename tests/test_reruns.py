@@ -82,12 +82,11 @@ def test_an_unfinished_run_keeps_its_finished_tiles(run, survey, out):
 
 @pytest.mark.parametrize("spoil", [lambda path: patch(path, 300, b"\x01\x02"), lambda path: path.unlink()])
 @pytest.mark.parametrize("count", [3000, 40_000])
-def test_a_damaged_store_is_never_read_as_data(spoil, count, run, survey, out):
+def test_a_damaged_store_is_rebuilt_and_never_read_as_data(spoil, count, run, survey, out):
     write_las(survey / "b.laz", blobs(count=count, side=90))
     run(survey, eps=0.5)
-    spoil(max(out.glob("store.zarr/points/*/0/c/0/0"), key=lambda path: path.stat().st_size))
-    with pytest.raises(StoreError, match="damaged"):
-        run(survey, eps=0.2)
+    for chunk in out.glob("store.zarr/points/*/0/c/0/0"):
+        spoil(chunk)
     assert_right(run(survey, eps=0.2), survey, 0.2)
 
 

@@ -139,8 +139,9 @@ def remove_tree(folder: Path) -> None:
 
 
 def each(place: Path, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map a call that waits for the storage behind `place`. Requests to a server overlap, and are retried."""
+    """Map a call that waits for the storage behind `place`, with retries. Requests to a server overlap."""
+    calls = [partial(call, item) for item in items]
     if not is_remote(place):
-        return [call(item) for item in items]
+        return list(map(retried, calls))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(lambda item: retried(partial(call, item)), items))
+        return list(pool.map(retried, calls))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import clusterlib
 from clusterlib.errors import InputError, StoreError
+from clusterlib.faults import explained
 from clusterlib.io.model_file import SavedModel, read_model
 from clusterlib.io.output import OutputFolder
 from clusterlib.io.store import Record, Store, key_of
@@ -41,13 +42,26 @@ class Run:
         self.output = OutputFolder.at(output)
         self.store = Store(self.output.store)
         self._staging: Path | None = None
-        self.output.check_usable()
-        if self.store.exists():
-            self.store.check_version()
-        self.survey = open_survey(inputs, self.output.path, settings)
-        self.settings = settings = self.survey.settings
+        with explained("Opening the inputs and the output"):
+            self.output.check_usable()
+            if self.store.exists():
+                self.store.check_version()
+            self.survey = open_survey(inputs, self.output.path, settings)
+        self.settings = self.survey.settings
         self._check_model_frame()
-        self.eps = self.length("eps", settings.eps)
+        self._begin()
+        files = [(str(source.path), source.fingerprint) for source in self.survey.sources]
+        saved = self.saved_model and self.saved_model.model_dump(mode="json")
+        self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY), saved)
+
+    def afresh(self) -> "Run":
+        """This run as it was before its first stage."""
+        other = copy.copy(self)
+        other._begin()
+        return other
+
+    def _begin(self) -> None:
+        self.eps = self.length("eps", self.settings.eps)
         self.warnings = list(self.survey.notes)
         self.timings: dict[str, float] = {}
         self.groups: set[str] = set()
@@ -55,11 +69,8 @@ class Run:
         self.resolved: dict[str, Any] = {"eps": self.eps, "dims": list(self.survey.columns.dims)}
         self.resolved |= {"unit": self.survey.frame.unit.name, "reader": self.survey.reader}
         self.method = self._choose_method()
-        if unsuited := set(settings.resample_kinds or ()) - set(self.method.resample_kinds):
+        if unsuited := set(self.settings.resample_kinds or ()) - set(self.method.resample_kinds):
             raise InputError(f"This clustering has no {unsuited.pop()} to vary. Take it out of resample-kinds.")
-        files = [(str(source.path), source.fingerprint) for source in self.survey.sources]
-        saved = self.saved_model and self.saved_model.model_dump(mode="json")
-        self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY), saved)
 
     @property
     def staging(self) -> Path:
@@ -84,7 +95,9 @@ class Run:
     def parameters(self, leave_out: set[str] | None = None) -> dict[str, Any]:
         """The settings that bear on this algorithm, as resolved so far."""
         values = self.settings.model_dump(mode="json") | self.resolved
-        unwanted = foreign_settings(self.settings.algorithm) - {"eps"} | {"values"} | (leave_out or set())
+        unwanted = (
+            foreign_settings(self.settings.algorithm) - {"eps"} | {"values", "cluster_options"} | (leave_out or set())
+        )
         return {name: value for name, value in values.items() if name not in unwanted}
 
     def length(self, name: str, length: float | str | None) -> float | None:

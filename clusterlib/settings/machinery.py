@@ -1,15 +1,33 @@
 """Where the work runs. None of these leaves a trace in the results."""
 
-from typing import Annotated
+import json
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import ByteSize, Field
+from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
-from clusterlib.settings.fields import Section, Whole, shown_as
+from clusterlib.settings.fields import Positive, Section, Whole, shown_as
+
+WorkerCount = Annotated[Whole, Field(ge=1, le=100_000)]
+
+_MOST_LOCAL_WORKERS = 1024
+# A name such as AWS_SECRET_ACCESS_KEY, followed in JSON or in a shell line by a value that is not looked up elsewhere.
+_SECRET = re.compile(
+    r"""(secret_?access_?key|s3_secret|token|password|api_key)\\?"?(\s*[:=]|,\s*"value":)\s*(?!true|false|null)\\?["']?[\w/+]""",
+    re.I,
+)
+
+
+def _as_keywords(options: Any) -> Any:
+    options = json.loads(options) if isinstance(options, str) else options
+    return (
+        {str(key).replace("-", "_"): value for key, value in options.items()} if isinstance(options, dict) else options
+    )
 
 
 class MachinerySettings(Section):
-    workers: Annotated[Whole, Field(ge=1, le=1024)] | None = Field(
-        None, description="local worker processes (default: one for each core)"
+    workers: WorkerCount | None = Field(
+        None, description="number of workers to start (default: one for each core, or one with --cluster)"
     )
     memory: ByteSize | None = Field(
         None,
@@ -19,5 +37,52 @@ class MachinerySettings(Section):
     scheduler: str | None = Field(
         None,
         json_schema_extra=shown_as("ADDRESS"),
-        description="address of a Dask cluster to use instead of local workers",
+        description="address or scheduler file of a running Dask cluster, to use instead of local workers",
     )
+    cluster: str | None = Field(
+        None,
+        json_schema_extra=shown_as("NAME"),
+        description="start a Dask cluster for the run: slurm, pbs, sge, lsf, htcondor, kubernetes, or a class's path",
+    )
+    cluster_options: Annotated[dict[str, Any], BeforeValidator(_as_keywords)] = Field(
+        {}, json_schema_extra=shown_as("JSON"), description="keyword arguments of that cluster's class"
+    )
+    min_workers: WorkerCount | None = Field(None, description="fewest workers of an adaptive cluster (default: 1)")
+    max_workers: WorkerCount | None = Field(None, description="scale with the work, up to this many workers")
+    wait: Positive | None = Field(
+        None,
+        json_schema_extra=shown_as("SECONDS"),
+        description="longest wait for a worker (default: 60, and 3600 for a cluster that the run starts)",
+    )
+
+    @property
+    def is_local(self) -> bool:
+        return not self.scheduler and self.cluster in (None, "local")
+
+    @property
+    def seconds_without_workers(self) -> float:
+        """A job queue can take long to grant a node."""
+        return self.wait or (60 if self.scheduler or self.is_local else 3600)
+
+    @model_validator(mode="after")
+    def _check_machinery(self) -> Self:
+        if _SECRET.search(json.dumps(self.cluster_options, default=str)):
+            raise ValueError(
+                "cluster-options hold a secret, and Prefect would store and show it; give it to the workers through "
+                "their environment, a file or Dask's own configuration"
+            )
+        for name in ("workers", "cluster", "min_workers", "max_workers") if self.scheduler else ():
+            if getattr(self, name):
+                raise ValueError(
+                    f"{name.replace('_', '-')} is for workers that the run starts, and scheduler uses a cluster's own; "
+                    "give only one"
+                )
+        if self.cluster_options and (self.is_local or self.scheduler):
+            raise ValueError("cluster-options are for a cluster's class; name one with cluster, or drop them")
+        if self.workers and self.max_workers:
+            raise ValueError("workers fixes the number of workers, and max-workers lets it vary; give only one")
+        if (self.min_workers or 0) > (self.max_workers or 0):
+            raise ValueError("min-workers needs a max-workers that is at least as large")
+        if self.is_local and max(self.workers or 0, self.max_workers or 0) > _MOST_LOCAL_WORKERS:
+            raise ValueError(f"one machine can have at most {_MOST_LOCAL_WORKERS} workers; use a cluster for more")
+        return self
