@@ -7,7 +7,7 @@ from typing import Literal, cast, get_args, get_origin
 
 import clusterlib
 from clusterlib.errors import InputError, PointquiltError
-from clusterlib.flows import commands, deliverable_commands
+from clusterlib.flows import commands, deliverable_commands, server_commands
 from clusterlib.settings import Settings
 
 _NOT_FOR_TUNE = ("eps", "k", "model", "start", "scope", "halo", "max_components", "labels_only", "tsne", "tile_points")
@@ -71,6 +71,25 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_settings(demo, ["seed", "tile_points", "workers", "memory", "scheduler"])
     deliverable_commands.add_commands(command)
+
+    ui = command(
+        "ui", "Start the Prefect server and UI, which later runs on this machine show up in.", server_commands.ui
+    )
+    ui.add_argument(
+        "--port", type=int, metavar="N", help="on 127.0.0.1 (default: 4200, or a free one if that is taken)"
+    )
+    serve = command("serve", "Run a config on a schedule, until stopped.", server_commands.serve)
+    serve.add_argument(
+        "config", metavar="CONFIG", help="a TOML file with inputs, output and options, or a preset's name"
+    )
+    serve.add_argument("inputs", nargs="*", metavar="INPUT", help="in place of the config's inputs")
+    serve.add_argument("-o", "--output", metavar="OUT", help="in place of the config's output")
+    timing = serve.add_mutually_exclusive_group()
+    timing.add_argument("--cron", metavar="TEXT", help='minute, hour, day, month and weekday, such as "30 2 * * 1-5"')
+    timing.add_argument("--interval", metavar="TIME", help="between runs, such as 90 (seconds), 10m, 6h or 1d")
+    serve.add_argument("--timezone", metavar="ZONE", help="such as Europe/Oslo (default: this machine's)")
+    serve.add_argument("--name", help="of the deployment (default: made from OUT)")
+    _add_settings(serve, [name for name in Settings.model_fields if name != "values"])
     return parser
 
 

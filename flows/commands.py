@@ -36,7 +36,7 @@ def tune(options: dict[str, Any]) -> None:
 
 
 def _launch(options: dict[str, Any], tuning: bool) -> tuple[dict[str, Any], Path]:
-    inputs, output, settings = _resolve(options)
+    inputs, output, settings = resolve(options)
     if output is None:
         raise InputError("No output folder is given. Name one with -o.")
     from clusterlib.flows.launch import launch
@@ -49,7 +49,7 @@ def attributes(options: dict[str, Any]) -> None:
     from clusterlib.pipeline.survey import open_sources
 
     as_json = options.pop("json", False)
-    inputs, _, settings = _resolve(options)
+    inputs, _, settings = resolve(options)
     sources, problems = open_sources(inputs, settings)
     if problems:
         raise InputError("\n".join(problems))
@@ -73,7 +73,7 @@ def info(options: dict[str, Any]) -> None:
     from clusterlib.pipeline.info import describe
 
     as_json = options.pop("json", False)
-    inputs, _, settings = _resolve(options)
+    inputs, _, settings = resolve(options)
     facts = describe(inputs, settings)
     if as_json:
         print(json.dumps(facts, indent=2))
@@ -97,7 +97,7 @@ def demo(options: dict[str, Any]) -> None:
     print(f"{found} of the survey's {counted(objects, 'true object')} (ObjectID) match a cluster at an IoU of 0.5.")
 
 
-def _resolve(options: dict[str, Any]) -> tuple[list[str], str | None, Settings]:
+def resolve(options: dict[str, Any]) -> tuple[list[str], str | None, Settings]:
     config = options.pop("config", None)
     values = ({} if config is None else read_config(config)) | options
     inputs, output = values.pop("inputs", []), values.pop("output", None)
@@ -125,9 +125,12 @@ def _show_results(summary: dict[str, Any], output: Path) -> None:
     }
     if not summary["parameters"]["labels_only"]:
         listed["clusters.csv"] = "one row a cluster, with its stability (also as Parquet)"
+        listed["report.html"] = "the report: open it in a browser"
     listed |= {name: content for name, content in _ALGORITHM_FILES.items() if (output / name).exists()}
     for name, content in listed.items():
         print(f"  {output / name!s:<{len(str(output)) + 15}} {content}")
+    if verdict := summary.get("verdict"):
+        print(verdict["headline"])
 
 
 def _show_facts(facts: dict[str, Any]) -> None:

@@ -2,9 +2,10 @@
 
 import json
 import os
+import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -32,6 +33,13 @@ def prepare_environment() -> None:
         "CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
     }.items():
         os.environ.setdefault(f"PREFECT_SERVER_{name}", value)
+
+
+def on_stop(handler: Callable[..., None]) -> None:
+    """For Ctrl-C, SIGTERM, and the closing of the terminal unless `nohup` has said otherwise."""
+    hangs_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])):
+        signal.signal(number, handler)
 
 
 def address(port: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from prefect import Flow
 from prefect.context import FlowRunContext, TaskRunContext
+from prefect.events.worker import EventsWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.states import Cancelled
 
@@ -15,6 +16,8 @@ from clusterlib.flows.local_server import api_url
 from clusterlib.io.arrivals import UnfinishedError
 
 AnyFlow = TypeVar("AnyFlow", bound=Flow)
+
+_SECONDS_TO_DRAIN = 10
 
 
 class _WatchedFlow(Flow):
@@ -42,8 +45,12 @@ def _reporting() -> Iterator[None]:
     if not url:
         yield
         return
-    with temporary_settings({PREFECT_API_URL: url}):
-        yield
+    try:
+        with temporary_settings({PREFECT_API_URL: url}):
+            yield
+    finally:
+        # It carries the stages' states, and would stay with this server for the life of the process.
+        EventsWorker.drain_all(timeout=_SECONDS_TO_DRAIN)
 
 
 def _giving_way(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -72,6 +72,8 @@ def _overview(run: Run, summary: dict[str, Any]) -> str:
         "Results": run.output.path,
     }
     lines = ["| Run | |", "|---|---|", *(f"| {name} | {as_text(value)} |" for name, value in facts.items()), ""]
+    if verdict := summary.get("verdict"):
+        lines = [f"**{as_text(verdict['headline'])}**", "", *lines, *(f"- {as_text(f)}" for f in verdict["findings"])]
     lines += [f"- **Warning:** {as_text(warning)}" for warning in summary["warnings"][:_MOST_WARNINGS]]
     if summary["warnings"][_MOST_WARNINGS:]:
         lines.append("- More warnings are in `summary.json`.")
