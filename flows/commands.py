@@ -14,6 +14,11 @@ from clusterlib.settings import Settings, check_settings
 from clusterlib.units import counted, format_bytes
 
 _ALGORITHM_FILES = {"model.json": "the fitted model, for --model", "dendrogram.csv": "every merge"}
+_CONTRADICTIONS = (
+    ({"scheduler"}, {"workers", "cluster", "cluster_options", "min_workers", "max_workers"}),
+    ({"workers"}, {"min_workers", "max_workers"}),
+    ({"k"}, {"eps"}),
+)
 
 
 def run(options: dict[str, Any]) -> None:
@@ -99,18 +104,18 @@ def demo(options: dict[str, Any]) -> None:
 
 def resolve(options: dict[str, Any]) -> tuple[list[str], str | None, Settings]:
     config = options.pop("config", None)
-    values = ({} if config is None else read_config(config)) | options
+    values = {} if config is None else read_config(config)
+    configured_cluster, values = values.get("cluster"), values | options
     inputs, output = values.pop("inputs", []), values.pop("output", None)
     # The command line wins, also over a key that contradicts it.
-    for given, contradicted in (
-        ("workers", "scheduler"),
-        ("scheduler", "workers"),
-        ("classes", "exclude_classes"),
-        ("k", "eps"),
-        ("eps", "k"),
-    ):
-        if given in options and contradicted not in options:
-            values.pop(contradicted, None)
+    for one, other in _CONTRADICTIONS:
+        for given, contradicted in ((one, other), (other, one)):
+            if options.keys() & given:
+                values = {name: value for name, value in values.items() if name in options or name not in contradicted}
+    if "classes" in options and "exclude_classes" not in options:
+        values.pop("exclude_classes", None)
+    if "cluster" in options and options["cluster"] != configured_cluster and "cluster_options" not in options:
+        values.pop("cluster_options", None)
     if options.get("algorithm") in ALGORITHMS:
         for name in foreign_settings(options["algorithm"]) - options.keys():
             values.pop(name, None)

@@ -17,7 +17,7 @@ from clusterlib.io.arrivals import UnfinishedError
 
 AnyFlow = TypeVar("AnyFlow", bound=Flow)
 
-_SECONDS_TO_DRAIN = 10
+_last_url: str | None = None
 
 
 class _WatchedFlow(Flow):
@@ -41,16 +41,17 @@ def watched(flow: AnyFlow) -> AnyFlow:
 @contextmanager
 def _reporting() -> Iterator[None]:
     """Looked up at each call, as a notebook can outlast the UI. A subflow stays on its parent's server."""
+    global _last_url
     url = None if get_current_settings().api.url or FlowRunContext.get() or TaskRunContext.get() else api_url()
     if not url:
         yield
         return
-    try:
-        with temporary_settings({PREFECT_API_URL: url}):
-            yield
-    finally:
-        # It carries the stages' states, and would stay with this server for the life of the process.
-        EventsWorker.drain_all(timeout=_SECONDS_TO_DRAIN)
+    if _last_url not in (None, url):
+        # It carries the stages' states, and would keep sending them to the port of an earlier UI.
+        EventsWorker.drain_all(timeout=0)
+    _last_url = url
+    with temporary_settings({PREFECT_API_URL: url}):
+        yield
 
 
 def _giving_way(function: Callable[..., Any]) -> Callable[..., Any]:
