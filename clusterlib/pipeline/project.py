@@ -16,7 +16,7 @@ _SAVED_AXES = 3
 
 
 def project(run: Run, workers: Workers, geometry: Geometry | None) -> tuple[Scores, list[str]]:
-    """What the summary says of the projections, and the files that are staged."""
+    """The summary's figures, each projection's values and cluster IDs for the report, and the staged files."""
     scores, files = Scores(), []
     if geometry is None or len(geometry.sizes) < 2:
         scores.undefined("There are fewer than two clusters.", "lda")
@@ -24,14 +24,14 @@ def project(run: Run, workers: Workers, geometry: Geometry | None) -> tuple[Scor
         centre, axes, shares = discriminants(geometry.centroids, geometry.sizes, geometry.within)
         scores.figures["lda"] = {"centre": centre.tolist(), "axes": axes.tolist(), "explained": shares.tolist()}
         sample = _uniform(geometry)
-        files.append(_save(run, "lda", geometry, sample, axes[:_SAVED_AXES] @ (sample.points - centre[:, None])))
+        values = axes[:_SAVED_AXES] @ (sample.points - centre[:, None])
+        files.append(_save(run, scores, "lda", geometry, sample, values))
     if run.settings.tsne:
         chosen = geometry and (_uniform(geometry) if run.settings.tsne == "points" else _representatives(geometry))
         if geometry and chosen and len(chosen.rows) >= 3:
             call = partial(tsne, chosen.points, run.settings.metric == "manhattan", run.settings.seed)
-            files.append(
-                _save(run, "tsne", geometry, chosen, workers.run("t-SNE", [Job("t-SNE", len(chosen.rows), call)])[0])
-            )
+            (values,) = workers.run("t-SNE", [Job("t-SNE", len(chosen.rows), call)])
+            files.append(_save(run, scores, "tsne", geometry, chosen, values))
             scores.figures["tsne"] = {"of": run.settings.tsne, "points": len(chosen.rows)}
         else:
             scores.undefined(f"There are fewer than three {run.settings.tsne} to show.", "tsne")
@@ -54,8 +54,9 @@ def _representatives(geometry: Geometry) -> Queries:
     return queries.take(nearest[np.sort(np.argsort(-geometry.sizes, kind="stable")[:_MOST_POINTS])])
 
 
-def _save(run: Run, name: str, geometry: Geometry, sample: Queries, values: np.ndarray) -> str:
+def _save(run: Run, scores: Scores, name: str, geometry: Geometry, sample: Queries, values: np.ndarray) -> str:
     columns = {"row": sample.rows, "cluster_id": geometry.clusters[sample.clusters]}
     columns |= {f"{name}_{number}": axis for number, axis in enumerate(values, 1)}
+    scores.columns |= {name: values, f"{name}_ids": columns["cluster_id"]}
     write_parquet(columns, run.staging / f"{name}.parquet")
     return f"{name}.parquet"

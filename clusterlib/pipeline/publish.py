@@ -16,6 +16,7 @@ from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import Tiling
+from clusterlib.report.views import Views
 
 
 class Assessment:
@@ -23,14 +24,18 @@ class Assessment:
 
     def __init__(self, summary: dict[str, Any], columns: dict[str, np.ndarray], files: list[str]) -> None:
         self.summary, self.columns, self.files = summary, columns, files
+        self.projected: dict[str, np.ndarray] = {}  # the columns of the projections' samples
+        self.table: dict[str, np.ndarray] = {}  # the cluster table, once it is made
+        self.views: Views | None = None
 
     @classmethod
     def of(cls, metrics: Sequence[Scores], stability: Scores, projections: Scores, files: list[str]) -> "Assessment":
         figures = {name: value for scores in metrics for name, value in scores.figures.items()}
         columns = {name: values for scores in (*metrics, stability) for name, values in scores.columns.items()}
-        return cls(
-            {"metrics": figures, "stability": stability.figures, "projections": projections.figures}, columns, files
-        )
+        summary = {"metrics": figures, "stability": stability.figures, "projections": projections.figures}
+        assessment = cls(summary, columns, files)
+        assessment.projected = projections.columns
+        return assessment
 
     @classmethod
     def none(cls) -> "Assessment":
