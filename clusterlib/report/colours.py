@@ -66,9 +66,14 @@ def by_cluster(dominant: int | None = None) -> Colouring:
     return Colouring("Cluster", [*_HUES, _NOISE, _EXCLUDED, _DOMINANT], legend, choose)
 
 
-def cluster_colours(ids: np.ndarray, dominant: int | None = None) -> list[str]:
-    colouring = by_cluster(dominant)
-    return [colouring.colours[number] for number in colouring.choose(Marks(ids, ids, ids))]
+def cluster_colours(ids: np.ndarray) -> np.ndarray:
+    """Red, green and blue, of shape (n, 3). Noise and excluded points are grey."""
+    colouring = by_cluster()
+    return np.asarray(as_rgb(colouring.colours)[colouring.choose(Marks(ids, ids, ids))])
+
+
+def as_rgb(colours: Sequence[str]) -> np.ndarray:
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)
 
 
 def grade(stability: np.ndarray) -> np.ndarray:
@@ -107,5 +112,7 @@ def by_height(low: float, high: float) -> Colouring:
         return np.clip((marks.heights - low) * (_HEIGHT_STEPS / (high - low)), 0, _HEIGHT_STEPS - 1).astype(np.uint8)
 
     digits = int(np.clip(2 - np.floor(np.log10(high - low)), 0, 9))
-    legend: list[tuple[str, Sequence[int]]] = [(f"Z from {low:,.{digits}f} to {high:,.{digits}f}", range(_HEIGHT_STEPS))]
+    legend: list[tuple[str, Sequence[int]]] = [
+        (f"Z from {low:,.{digits}f} to {high:,.{digits}f}", range(_HEIGHT_STEPS))
+    ]
     return Colouring("Height", [f"#{bytes(step.astype(np.uint8)).hex()}" for step in steps], legend, choose)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clusterlib.report.colours import Colouring
+from clusterlib.report.colours import Colouring, as_rgb
 from clusterlib.report.raster import Raster
 from clusterlib.report.wording import symbol
 
@@ -74,7 +74,7 @@ def _captioned(raster: Raster, colouring: Colouring, caption: str, side: int) ->
 
 def _palette(colours: Sequence[str]) -> bytes:
     """Shade 9 of 12 is the colour itself."""
-    plain = np.array([list(bytes.fromhex(colour[1:])) for colour in colours], float)[:, None]
+    plain = as_rgb(colours).astype(float)[:, None]
     change = (np.arange(_SHADES) - 9)[:, None] / 9
     shaded = np.where(change < 0, plain * (1 + 0.8 * change), plain + (255 - plain) * change)
     palette = np.full((256, 3), 255, np.uint8)

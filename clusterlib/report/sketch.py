@@ -51,7 +51,9 @@ def plan_sketch(
     lengths = ((boxes[:, 1] - boxes[:, 0]) * window.scales[:2]).max(axis=1)
     margins = np.maximum(0.6 * lengths, 8 * window.lengths[0] / window.shape[1])[:, None] / window.scales[:2]
     zones = np.stack([boxes[:, 0] - margins, boxes[:, 1] + margins], axis=1)[np.argsort(-lengths, kind="stable")]
-    return Plan(window, seed, dominant, rate, min(rate, _EXCLUDED_POINTS / max(excluded, 1)), listed, cap / sizes, zones)
+    return Plan(
+        window, seed, dominant, rate, min(rate, _EXCLUDED_POINTS / max(excluded, 1)), listed, cap / sizes, zones
+    )
 
 
 class Points(NamedTuple):
@@ -114,7 +116,7 @@ def sketch(plan: Plan, reads: Iterable[tuple[Points, bool]]) -> Sketch:
         # Twice a zone's share, of which the lowest lots are kept in the end.
         zone_rates = 2 * plan.zone_points / np.maximum(np.bincount(zones, minlength=1), 1)
         zone_rates[0] = 0
-        in_overview = inside & (lots < (plan.excluded_rate if (ids[:1] == EXCLUDED).any() else plan.rate))
+        in_overview = inside & (lots < plan.rate) & ((ids != EXCLUDED) | (lots < plan.excluded_rate))
         in_detail = lots < rate_of[np.minimum(ids, len(rate_of) - 3)]
         found = Sample(values, classes, rows, ids, lots, zones, in_overview, in_detail)
         samples.append(found.take(np.flatnonzero(in_overview | in_detail | (lots < zone_rates[zones]))))
