@@ -85,5 +85,7 @@ def _job_queue_options(run: Run, kind: Any, options: dict[str, Any]) -> dict[str
     return processes | options | {"security": options.get("security") or None}
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
     return str(error).strip().partition("\n")[0] or type(error).__name__

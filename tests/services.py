@@ -165,6 +165,9 @@ def slurm(folder, inside):
         "PartitionName": f"batch Nodes={node} Default=YES",
     }
     (folder / "slurm.conf").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    # The newer plugin would ask systemd for a cgroup that nothing here uses.
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    (folder / "spool").mkdir()
     environment = {"SLURM_CONF": str(folder / "slurm.conf")}
     files = {"socket": "munge.socket", "key-file": key.name, "pid-file": "munge.pid", "seed-file": "munge.seed"}
     munge = ["munged", "--foreground", "--force", *(f"--{name}={folder / file}" for name, file in files.items())]

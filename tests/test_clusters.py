@@ -91,7 +91,7 @@ def test_an_adaptive_cluster_grows_with_the_work_and_has_a_dashboard():
 
 @pytest.mark.slow
 def test_a_cluster_class_by_its_path(run, survey):
-    options = {"host": "127.0.0.1", "dashboard-address": None, "threads_per_worker": 2, "processes": False}
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard-address": "127.0.0.1:0", "processes": False}
     result = run(
         survey, eps=0.5, tile_points=9000, cluster="distributed.LocalCluster", cluster_options=options, workers=1
     )

@@ -17,6 +17,7 @@ from clusterlib.paths import is_remote, user_path
 
 SUMMARY = "summary.json"
 POINTS = "points"
+EXPORTS = "exports"
 PRIVATE = ".pointquilt"
 
 
@@ -58,7 +59,11 @@ class OutputFolder:
         if inside == str(path) or inside[:1] not in ("", "/", os.sep):
             return False
         parts = Path(inside[1:]).parts
-        return not parts or parts[0] in (POINTS, self.store.name, PRIVATE) or (len(parts) == 1 and not path.is_dir())
+        return (
+            not parts
+            or parts[0] in (POINTS, EXPORTS, self.store.name, PRIVATE)
+            or (len(parts) == 1 and not path.is_dir())
+        )
 
     def check_usable(self) -> None:
         with self._refusing():
@@ -123,7 +128,7 @@ class OutputFolder:
 
     def check_free(self, names: Sequence[str]) -> None:
         manifest = self.manifest()
-        ours = {*manifest["files"], *manifest.get("beside", ())}
+        ours = {*manifest["files"], *manifest.get("beside", ()), *manifest.get("derived", ())}
         new = [name for name in names if name not in ours]
         for name, taken in zip(
             new, storage.each(self.path, lambda name: (self.path / name).exists(), new), strict=True
@@ -137,11 +142,13 @@ class OutputFolder:
         staged = [*names, SUMMARY]
         files = dict(zip(staged, storage.each(self.path, self._staged_size, staged), strict=True))
         self.check_free(names)
-        earlier = self.manifest()["files"]
+        manifest = self.manifest()
+        # What was derived from the earlier results would look current beside the new ones.
+        earlier = manifest["files"] | dict.fromkeys(manifest.get("derived", ()))
         self._lock.confirm()
         storage.remove(self.path / SUMMARY)
         # Both sets are ours from here on, in case this run dies half way.
-        self._write_manifest({"key": None, "files": earlier | files, "result": None})
+        self._write_manifest({"key": None, "files": earlier | files, "result": None, "derived": []})
         storage.each(self.path, self._withdraw, earlier.keys() - files.keys())
         storage.each(self.path, self._move_in, names)
         self._lock.confirm()
@@ -154,6 +161,17 @@ class OutputFolder:
         self._lock.confirm()
         self._write_manifest({"beside": sorted({*self.manifest().get("beside", ()), *names})})
         storage.each(self.path, self._move_in, names)
+
+    def publish_derived(self, names: Sequence[str], replacing: str) -> None:
+        """Move in staged files that last as long as the run, in place of those whose names start with `replacing`."""
+        self.check_free(names)
+        earlier = set(self.manifest().get("derived", ()))
+        stale = {name for name in earlier if name.startswith(replacing)} - set(names)
+        self._lock.confirm()
+        self._write_manifest({"derived": sorted({*earlier, *names})})
+        storage.each(self.path, self._withdraw, stale)
+        storage.each(self.path, self._move_in, names)
+        self._write_manifest({"derived": sorted({*earlier, *names} - stale)})
 
     def _staged(self, name: str) -> Path:
         return self.staging / name if (self.staging / name).exists() else self.shared / name
