@@ -7,16 +7,20 @@ from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from clusterlib.flows.connect import connect
+from clusterlib.flows.watched import watched
 from clusterlib.pipeline.publish import Assessment
 from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
 from clusterlib.tasks import clustering, deliverables, preparation, report, stages
+from clusterlib.tasks.arrivals import inspect_when_whole
 from clusterlib.tasks.assessment import MOST_CONCURRENT_TASKS, assess
+from clusterlib.tasks.monitoring import show_results
 from clusterlib.tasks.progress import announce
 
 _THREADS: Any = ThreadPoolTaskRunner(MOST_CONCURRENT_TASKS)
 
 
+@watched
 @flow(name="pointquilt", persist_result=False, task_runner=_THREADS)
 def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, settings: Settings) -> dict[str, Any]:
     """Cluster point files as one cloud, and return the summary.
@@ -26,12 +30,14 @@ def cluster_cloud(inputs: list[str | Path] | str | Path, output: str | Path, set
         output: The folder for the results: new, empty, or that of an earlier run.
         settings: The options of `pointquilt run`, as `Settings` or a dictionary.
     """
-    run = stages.inspect_inputs(inputs, output, settings)
+    run = inspect_when_whole(inputs, output, settings)
     with run.output.claimed(run.key):
         if run.is_published():
             announce("Nothing has changed since the last run")
             return run.output.summary()
-        return stages.mending_damage(run, _cluster)
+        summary = stages.mending_damage(run, _cluster)
+        show_results(run, summary)
+        return summary
 
 
 def _cluster(run: Run) -> dict[str, Any]:

@@ -16,11 +16,13 @@ import clusterlib
 from clusterlib.errors import InputError, PointquiltError
 from clusterlib.flows.local_cluster import local_cluster, local_size, stops_deferred
 from clusterlib.flows.named_cluster import check_submission, named_cluster
+from clusterlib.flows.tls import clear_stale_tls_errors
 from clusterlib.paths import user_path
 from clusterlib.pipeline.admission import Admission, admit, wrong_version
 from clusterlib.pipeline.run import Run
 from clusterlib.tasks.cluster_watch import ClusterWatch
 from clusterlib.tasks.dask_workers import DaskWorkers
+from clusterlib.tasks.monitoring import link_dashboard
 from clusterlib.tasks.progress import announce
 from clusterlib.units import counted, format_bytes
 
@@ -37,10 +39,13 @@ def connect(run: Run) -> Iterator[DaskWorkers]:
         if settings.is_local:
             workers = _local(run, stack)
         else:
+            clear_stale_tls_errors()
             address, wait = settings.scheduler, settings.seconds_without_workers
             client, name = _existing(address, wait, stack) if address else _named(run, stack)
             workers = _checked(run, ClusterWatch(client, name, wait, settings.max_workers))
         stack.callback(workers.stop)
+        if link := workers.client.dashboard_link:
+            link_dashboard(link)
         run.timings["connect"] = time.perf_counter() - started
         yield workers
 

@@ -11,6 +11,7 @@ from typing import Any
 from clusterlib.errors import PointquiltError
 from clusterlib.flows.console import showing_progress
 from clusterlib.flows.forkserver import start_forkserver
+from clusterlib.flows.local_server import api_url
 from clusterlib.paths import check_place
 from clusterlib.settings import Settings
 
@@ -41,7 +42,7 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     if settings.is_local:
         start_forkserver()
     gc.disable()
-    from prefect.settings import get_current_settings
+    import httpx
 
     from clusterlib.flows import cluster_cloud, tune_cloud
     from clusterlib.pipeline.run import Run
@@ -51,7 +52,7 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     gc.freeze()
     gc.enable()
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
-    server = get_current_settings().api.url
+    server = api_url()
     if not server:
         # A server of the user's should see the run fail, but nobody sees a temporary one.
         Run(inputs, output, for_sweep(settings) if tuning else settings)
@@ -60,9 +61,10 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     try:
         with showing_progress():
             return dict(flow(list(inputs) if few else _ManyInputs(inputs), output, settings))
-    except RuntimeError as error:
-        if "Failed to reach API" not in str(error):
+    except (RuntimeError, httpx.TransportError) as error:
+        if isinstance(error, RuntimeError) and "Failed to reach API" not in str(error):
             raise
         raise PointquiltError(
-            f"No Prefect server answers at {server}. Start it, or unset PREFECT_API_URL to run without one."
+            f"No Prefect server answers at {server}. Start it, or unset PREFECT_API_URL to run without one. "
+            "Finished work is kept."
         ) from None

@@ -6,11 +6,13 @@ from typing import Any
 from prefect import flow
 
 from clusterlib.flows.connect import connect
+from clusterlib.flows.watched import watched
 from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
 from clusterlib.tasks import preparation, stages, tuning
 
 
+@watched
 @flow(name="pointquilt-tune", persist_result=False)
 def tune_cloud(inputs: list[str | Path] | str | Path, output: str | Path, settings: Settings) -> dict[str, Any]:
     """Sweep eps or k, and return what `tune.json` holds. The parameters are those of `cluster_cloud`."""

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from distributed import Client
+from distributed.comm import CommClosedError
 
 from clusterlib.errors import PointquiltError
 
@@ -33,17 +34,12 @@ class ClusterWatch:
         threads_each = len(self.slots) // len(set(self.slots)) if self.slots else 1
         return max(len(self.slots), self._most_workers * threads_each, 1)
 
-    def lost(self) -> PointquiltError:
-        return PointquiltError(f"The scheduler of {self.name} has stopped answering. Run again to resume.")
+    def lost(self, error: BaseException | None = None) -> PointquiltError:
+        cause = f" ({(str(error) or type(error).__name__).splitlines()[0]})" if error else ""
+        return PointquiltError(f"The scheduler of {self.name} has stopped answering{cause}. Run again to resume.")
 
     def _look(self) -> list[str]:
-        scheduler: Any = self.client.scheduler
-        if self.client.status != "running" or scheduler is None:
-            raise self.lost()
-        try:
-            threads = self.client.sync(scheduler.ncores, callback_timeout=_SECONDS_FOR_AN_ANSWER)
-        except (OSError, RuntimeError):
-            raise self.lost() from None
+        threads = self._threads()
         now = time.monotonic()
         # Time in which nobody looked does not count as time without workers.
         if threads or self.slots:
@@ -56,3 +52,14 @@ class ClusterWatch:
                 "raise --wait, and run again to resume."
             )
         return self.slots
+
+    def _threads(self, tries: int = 3) -> dict[str, int]:
+        scheduler: Any = self.client.scheduler
+        if self.client.status != "running" or scheduler is None:
+            raise self.lost()
+        try:
+            return dict(self.client.sync(scheduler.ncores, callback_timeout=_SECONDS_FOR_AN_ANSWER))
+        except (OSError, RuntimeError) as error:
+            if isinstance(error, CommClosedError) and tries > 1:  # One connection of the pool may have broken.
+                return self._threads(tries - 1)
+            raise self.lost(error) from None

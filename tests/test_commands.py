@@ -4,8 +4,6 @@ import json
 import os
 import pty
 import re
-import signal
-import socket
 import subprocess
 import sys
 import time
@@ -26,23 +24,13 @@ from clusterlib.config import presets, read_config
 from clusterlib.demo.survey import write_survey
 from clusterlib.flows.cli import main
 from clusterlib.io.discover import find_files
+from tests.services import unused_port
 from tests.support import blobs, gaussians, patch, read_xyz, reference, snapshot, write_csv, write_las, written_labels
 
 
 @pytest.fixture
 def cloud(tmp_path):
     return write_las(tmp_path / "cloud.laz", blobs(), classification=np.arange(3000) % 3, crs="EPSG:2992")
-
-
-def heed_ctrl_c():
-    """A shell starts background jobs, and so perhaps these tests, with it ignored."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
-def unused_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def test_a_run_without_a_server_is_quiet_and_stays_on_loopback(cloud, out, server):
@@ -69,25 +57,6 @@ def test_a_run_without_a_server_is_quiet_and_stays_on_loopback(cloud, out, serve
     assert str(out / "summary.json") in printed
     expected = reference(read_xyz(cloud), 0.5, 5, np.arange(3000) % 3 != 2)
     np.testing.assert_array_equal(written_labels(open_result(out)), expected)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-def test_a_stopped_run_leaves_no_process_and_no_traceback(stop, status, out, server, tmp_path):
-    path = write_las(tmp_path / "a.laz", blobs(count=40_000))
-    arguments = [POINTQUILT, "run", path, "-o", out, "--eps", "0.2", "--tile-points", "60", "--workers", "2"]
-    variables = os.environ | (server.environment if stop == signal.SIGINT else {})
-    process = psutil.Popen(
-        arguments, stderr=subprocess.PIPE, text=True, env=variables, start_new_session=True, preexec_fn=heed_ctrl_c
-    )
-    assert any("tiles of up to" in line for line in process.stderr)
-    time.sleep(0.5)
-    members = process.children(recursive=True)
-    os.killpg(process.pid, stop) if stop == signal.SIGINT else process.send_signal(stop)
-    assert "Traceback" not in process.communicate(timeout=60)[1]
-    assert process.returncode == status
-    assert [member for member in psutil.wait_procs(members, timeout=5)[1] if member.status() != "zombie"] == []
-    assert not (out / "summary.json").exists()
 
 
 def test_a_glob_beside_a_config_in_a_folder_with_brackets(tmp_path):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
-from clusterlib.settings.fields import Positive, Section, Whole, shown_as
+from clusterlib.settings.fields import Number, Positive, Section, Whole, shown_as
 
 WorkerCount = Annotated[Whole, Field(ge=1, le=100_000)]
 
@@ -53,6 +53,12 @@ class MachinerySettings(Section):
         None,
         json_schema_extra=shown_as("SECONDS"),
         description="longest wait for a worker (default: 60, and 3600 for a cluster that the run starts)",
+    )
+
+    settle: Annotated[Number, Field(ge=0, le=86_400)] | None = Field(
+        None,
+        json_schema_extra=shown_as("SECONDS"),
+        description="wait until the inputs have been unchanged for this long (default: 0, and 30 in a deployment)",
     )
 
     @property
