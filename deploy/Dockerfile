@@ -15,12 +15,18 @@ COPY --chown=$MAMBA_USER:$MAMBA_USER conda-packages.txt /tmp/
 RUN micromamba install --yes --name base --override-channels --channel conda-forge --file /tmp/conda-packages.txt \
     && micromamba clean --all --yes
 
-# Add kubernetes for `cluster = "kubernetes"`.
+# Add kubernetes if the flow itself runs in this image with `cluster = "kubernetes"`.
 ARG EXTRAS=s3,dashboard
 COPY --chown=$MAMBA_USER:$MAMBA_USER . /tmp/source
 # The versions are pinned by constraints.txt.
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir --constraint /tmp/source/constraints.txt "/tmp/source[$EXTRAS]" && rm -rf /tmp/source
+
+# The Dask operator for Kubernetes starts its pods with these two names, which Dask no longer installs.
+RUN for role in scheduler worker; do \
+        printf '#!/bin/sh\nexec dask %s "$@"\n' "$role" >"/opt/conda/bin/dask-$role" \
+        && chmod +x "/opt/conda/bin/dask-$role"; \
+    done
 
 # The container may run as any user, such as the owner of the mounted data, and all of these must be writable then.
 ENV HOME=/var/tmp/pointquilt \

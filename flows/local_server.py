@@ -69,30 +69,55 @@ def api_url() -> str | None:
 
 @contextmanager
 def hosting(port: int | None) -> Iterator[int]:
-    """Serve from a thread, so that the server cannot outlive this process. No port means the usual, or any free one."""
+    """The server with its UI, for every run to find. No port means the usual one, or else any that is free."""
+    with _serving(port, ephemeral=False) as port:
+        write_bytes(_record_path(), json.dumps({"pid": os.getpid(), "port": port}).encode())
+        try:
+            yield port
+        finally:
+            if running_port() == port:
+                _record_path().unlink(missing_ok=True)
+
+
+@contextmanager
+def temporary_server() -> Iterator[None]:
+    """For the one flow of a command. Prefect's own temporary server is a process that outlives a killed run."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    with _serving(0, ephemeral=True) as port, temporary_settings({PREFECT_API_URL: f"{address(port)}/api"}):
+        try:
+            yield
+        finally:
+            APILogWorker.drain_all(_SECONDS_TO_STOP)
+            EventsWorker.drain_all(_SECONDS_TO_STOP)
+
+
+@contextmanager
+def _serving(port: int | None, ephemeral: bool) -> Iterator[int]:
+    """From a thread, so that the server cannot outlive this process."""
     with _bound(port) as listener:
         import uvicorn
         from prefect.server.api.server import create_app
         from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-        app = TrustedHostMiddleware(create_app(final=True), [_HOST, "localhost"])
-        server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2))
-        port = listener.getsockname()[1]
-        thread = threading.Thread(target=server.run, args=([listener],), name="pointquilt-ui", daemon=True)
+        app = TrustedHostMiddleware(create_app(ephemeral=ephemeral, final=True), [_HOST, "localhost"])
+        # Its own logging set-up would close the handlers of this process.
+        config = uvicorn.Config(app, log_config=None, log_level="error", lifespan="on", timeout_graceful_shutdown=2)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), name="pointquilt-server", daemon=True)
         thread.start()
         try:
             while not server.started:
                 thread.join(0.05)
                 if not thread.is_alive():
                     raise PointquiltError(
-                        f"The Prefect server did not start. If its database in {_record_path().parent} is damaged or "
-                        "from a newer Prefect, set PREFECT_HOME to another folder."
+                        f"The Prefect server did not start. If its database in {_record_path().parent} is read-only, "
+                        "damaged or from a newer Prefect, set PREFECT_HOME to another folder."
                     )
-            write_bytes(_record_path(), json.dumps({"pid": os.getpid(), "port": port}).encode())
-            yield port
+            yield listener.getsockname()[1]
         finally:
-            if running_port() == port:
-                _record_path().unlink(missing_ok=True)
             server.should_exit = True
             thread.join(_SECONDS_TO_STOP)
 
