@@ -12,6 +12,9 @@ MOST_CLUSTERS = 2**31 - 1
 # A LAZ chunk is decoded whole. Writers use 50,000 points.
 MOST_CHUNK_POINTS = 10_000_000
 LONGEST_LINE_BYTES = 2**20
+LONGEST_HEADER_BYTES = 2**20
+# Columns or fields of one file, of which `MOST_DIMENSIONS` can be clustered.
+MOST_FILE_DIMENSIONS = 2000
 LARGEST_CONFIG_BYTES = 2**20
 LARGEST_MODEL_BYTES = 2**28
 MOST_COMPONENTS = 4096

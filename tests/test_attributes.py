@@ -5,7 +5,7 @@ import pytest
 
 from clusterlib.analysis.attributes import select_attributes
 from clusterlib.errors import InputError
-from clusterlib.io import las, text
+from clusterlib.io import las, tabular, text
 from clusterlib.pipeline.attributes import rank_attributes
 from clusterlib.pipeline.survey import open_sources
 from clusterlib.settings import Settings
@@ -106,7 +106,7 @@ def test_csv_columns_are_ranked_or_skipped_with_a_reason(tmp_path):
     assert result["entropy"]["after"] < result["entropy"]["before"]
     assert (result["sample_points"], result["warnings"]) == (1000, [])
     reasons = {name: reason.split()[0] for name, reason in result["skipped"].items()}
-    assert reasons == {"species": "not", "flat": "constant", "gps_time": "bookkeeping", "truth": "left"}
+    assert reasons == {"species": "not", "flat": "constant", "GpsTime": "bookkeeping", "truth": "left"}
     assert rank(tmp_path, dims="GpsTime,N,B")["selected"] == ["b", "gps_time"]
 
 
@@ -134,11 +134,14 @@ def test_a_large_survey_is_sampled_from_few_spans_by_the_seed(tmp_path, monkeypa
     assert result == rank(tmp_path) != rank(tmp_path, seed=1)
 
 
-def test_long_text_is_read_in_part_with_a_warning(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "PART_POINTS", 1)
-    line = "".join(f"{x:.3f},{y:.3f},{'a' * 200}\n" for x, y in planted(0)[:2].T)
-    (tmp_path / "a.csv").write_text("X,Y,note\n" + line * 100)
-    assert "read from the top" in rank(tmp_path)["warnings"][0]
+def test_long_text_is_sampled_throughout_and_counted_rows_from_the_top(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "PART_POINTS", 20)
+    monkeypatch.setattr(tabular, "PART_POINTS", 20)
+    lines = [f"{x:.3f} {y:.3f} {row // 900}\n" for row, (x, y) in enumerate(planted(0, 1000)[:2].T)]
+    (tmp_path / "a.txt").write_text("".join(lines))
+    (tmp_path / "a.pts").write_text("".join(["1000\n", *lines]))
+    assert "Z" not in rank(tmp_path / "a.txt")["skipped"]
+    assert "read from the top" in rank(tmp_path / "a.pts")["warnings"][0]
 
 
 def test_no_structure_is_a_warning(tmp_path):
@@ -153,7 +156,7 @@ def test_no_structure_is_a_warning(tmp_path):
         ("X,Y\n1,2\n", {"dims": "X,W"}, "no dimension W"),
         ("X,Y\n1,2\n", {"classes": [2]}, "no dimension Classification"),
         ("X,Y\n1,2\n1,2\n", {}, "no dimension can be ranked"),
-        ("X,Y\n1,2\n3\n", {}, "Expected 2 columns"),
+        ("X,Y\n1,2\n3\n", {}, "line 3 has 1 fields, not 2"),
         ("X,Y\n", {}, "no included points"),
     ],
 )

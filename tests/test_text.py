@@ -1,4 +1,4 @@
-"""CSV in and out."""
+"""Delimited text in and out."""
 
 import csv
 
@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 from clusterlib import InputError
+from clusterlib.io import text
+from clusterlib.io.formats import open_source
+from tests.sources import labelled_copy, survey_of, values
 from tests.support import blobs, reference, write_csv, write_las, written_labels
 
 ROWS = [["1.50", "2", "3e0"], ["1.5", "2.1", "3"], ["40", "2", "3"]]
@@ -26,15 +29,91 @@ def test_fields_keep_their_text(run, tmp_path):
     assert read_rows(output) == [[*row, label] for row, label in zip(rows, labels, strict=True)]
 
 
-@pytest.mark.parametrize(
-    ("header", "delimiter", "newline"),
-    [("\ufeffX,Y,Z", ",", "\r\n"), ("x;y;z", ";", "\n  \n"), ('"X"\t"Y"\t"Z"', "\t", "\n\n"), ("X, Y, Z", ", ", "\r")],
-)
-def test_common_ways_of_saving(header, delimiter, newline, run, tmp_path):
-    (tmp_path / "a.csv").write_bytes(newline.join([header, *map(delimiter.join, ROWS)]).encode())
-    result = run(tmp_path / "a.csv", eps=0.5, min_samples=2)
-    assert [row[-1] for row in read_rows(result.files[0], delimiter[0])] == ["ClusterID", "0", "0", "-1"]
-    np.testing.assert_array_equal(result.points.compute(), np.array(ROWS, float))
+POINTS = [[515000.25, 5400000.5, -3], [515001.125, 5400002, 12.75], [515040, 5400001.5, 0.5]]
+
+
+def saved(header="X,Y,Z", row="{},{},{}", newline="\n", decimal="."):
+    rows = [row.format(*(str(value).replace(".", decimal) for value in point)) for point in POINTS]
+    return newline.join([header, *rows] if header else rows)
+
+
+WAYS = {
+    "bom and crlf": "\ufeff" + saved(newline="\r\n") + "\r\n",
+    "carriage returns": saved("X, Y, Z", "{}, {}, {}", "\r"),
+    "blank lines": "\n\n" + saved("x;y;z", "{};{};{}", "\n  \n;;\n"),
+    "quoted tabs": saved('"X"\t"Y"\t"Z"', '"{}"\t"{}"\t"{}"'),
+    "aligned": saved("   X    Y\t Z ", "  {}   {}\t\t{} "),
+    "decimal commas": saved("X;Y;Z", "{};{};{}", decimal=","),
+    "decimal commas between spaces": saved(None, "{} {} {}", decimal=","),
+    "decimal commas between tabs": saved("x\ty\tz", "{}\t{}\t{}", decimal=","),
+    "quoted decimal commas": saved(row='"{}","{}","{}"', decimal=","),
+    "no header": saved(None),
+    "names before the numbers": saved(None, "P1,{},{},{},old oak"),
+    "title": saved("Plot 12, surveyed 2024\nsep=,\n\nX,Y,Z"),
+    "title alone": saved("Survey of plot 12", "{} {} {}"),
+    "title as wide as the rows": saved("North field survey\n", "{} {} {}"),
+    "cloudcompare": saved("//X,Y,Z,Scalar field\n3", "{},{},{},7"),
+    "cloudcompare with spaces": saved("//X Y Z", "{} {} {}"),
+    "numpy": saved("# made by a script\n# x, y, z", "{} {} {}") + "\n# the end\n",
+    "surveyor": saved("Point,Northing,Easting,Elevation,Code", "7,{1},{0},{2},TREE"),
+    "units": saved("E (m) N (m) H (m)", "{} {} {}"),
+    "row of units": saved("X,Y,Z\nm,m,m"),
+    "index of pandas": saved(",X,Y,Z", "0,{},{},{}"),
+    "closing delimiter": saved(row="{},{},{},"),
+    "closing delimiter in the header": saved("X,Y,Z,"),
+    "signs and groups": "X;Y;Z\n515.000,25;5 400 000,5;\N{MINUS SIGN}3\n"
+    "515001,125;5.400.002;+12,75\n515040;5400001,5;0.5",
+}
+
+
+@pytest.mark.parametrize("content", WAYS.values(), ids=WAYS)
+def test_ways_of_saving_give_the_clean_files_points_and_a_copy_that_reads_alike(content, tmp_path):
+    (path := tmp_path / "a.txt").write_bytes(content.encode())
+    assert values(path).tolist() == POINTS
+    copy = labelled_copy(path, tmp_path)
+    assert copy.suffix == ".csv"
+    assert values(copy, ["X", "Y", "Z", "Height", "ClusterID"]).tolist() == [
+        [*point, row / 4, row] for row, point in enumerate(POINTS)
+    ]
+
+
+def test_text_in_another_code_page_passes_through(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("X;Y;Z;Größe\n1,5;2;3;Forêt\n# é\n".encode("cp1252"))
+    assert labelled_copy(path, tmp_path).read_text("cp1252") == "X;Y;Z;Größe;Height;ClusterID\n1,5;2;3;Forêt;0;0\n"
+
+
+def test_names_give_dimensions_and_units(tmp_path):
+    (path := tmp_path / "a.csv").write_text("lat,lon,alt_ft,r,g,b,scalar_Intensity\n45.1,7.2,3,4,5,6,7\n")
+    assert values(path, ["X", "Y", "Z", "Red", "Blue", "Intensity", "lat"]).tolist() == [[7.2, 45.1, 3, 4, 6, 7, 45.1]]
+    frame = survey_of(path).frame
+    assert (frame.crs_name, frame.is_local, frame.z_factor) == ("WGS 84", True, 0.3048)
+    path.write_text("Easting (ft),Northing (ft)\n1,2\n")
+    assert (survey_of(path).frame.unit.name, survey_of(path, dims="Easting (ft)").columns.dims) == ("foot", ("X",))
+    path.write_text("X,Y,height\n1,2,3\n")
+    assert survey_of(path).columns.dims == ("X", "Y")
+
+
+@pytest.mark.parametrize(("delimiter", "newline"), [(",", "\r\n"), (";", "\r"), (" ", "\n")])
+@pytest.mark.parametrize("notes", [["a"], ["a", "two\nlines", 'say "so"\n\nor', "b,c;d", "\nlate", "soon\n"]])
+def test_every_row_is_read_once_wherever_the_spans_meet(delimiter, newline, notes, tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    rows = [[random.choice(notes), str(row), str(random.integers(10**6)), random.choice(notes)] for row in range(40)]
+    with (path := tmp_path / "a.csv").open("w", newline="") as file:
+        for row in [["first", "X", "Y", "last"], *rows]:
+            fields = ['"{}"'.format(field.replace('"', '""')) if not field.isalnum() else field for field in row]
+            file.write(delimiter.join(fields) + newline)
+    for size in (7, 23, 101):
+        monkeypatch.setattr(text, "PART_BYTES", size)
+        assert len(open_source(path).spans()) > 3
+        assert [row[:4] for row in read_rows(labelled_copy(path, tmp_path), delimiter.strip() or ",")[1:]] == rows
+
+
+def test_an_error_far_down_names_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "PART_BYTES", 1000)
+    for row, message in (("1,x,3", "has 'x' under Y"), ("1,2", "has 2 fields")):
+        (path := tmp_path / "a.csv").write_bytes(("Title\r\nX,Y,Z\r\n" + "1,2,3\r\n\r\n" * 700 + row).encode())
+        with pytest.raises(InputError, match=f"line 1,403 {message}"):
+            values(path)
 
 
 def test_missing_values_exclude_only_their_rows(run, tmp_path):
@@ -74,20 +153,33 @@ def test_a_long_file_beside_las_and_a_header_alone(run, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"X,Y,Z\n1,2,3\n1,two,3\n", "row 3 has 'two' under Y"),
-        (b"X;Y;Z\n1,5;2,5;3\n", "row 2 has '1,5' under X.*decimal point"),
-        (b"X,Y,Z\n1,2,3\n1,2\n", "Row #3: Expected 3 columns, got 2"),
-        (b"1,2,3\n4,5,6\n", "no dimension X"),
+        (b"X,Y,Z\n1,2,3\n\n1,two,3\n", "line 4 has 'two' under Y"),
+        (b"1,two,3\n1,2,3\n4,5,6\n", "line 1 has 'two' under Y"),
+        (b"1 2\n1 2 3\n4 5 6\n", "line 1 has 2 fields, not 3"),
+        (b"X,Y,Z\n1,2,3\n1,\xe9,3\n", "line 3 has '.' under Y"),
+        (b"X,Y,Z\n1,5,2,5,3,0\n", "line 2 has 6 fields, not 3.*decimal commas"),
+        (b"10,05,20,50,3,25\n11,15,20,07,3,00\n", "line 1 .*commas may be decimal marks"),
+        (b"X\tY\tZ\n1,234\t2.5\t3\n", "line 2 has '1,234' under X, where ',' may be a decimal mark or set off"),
+        (b"X;Y;Z\n1,5;2.500;3\n", "line 2 has '2.500' under Y, where '.' may be"),
+        (b"1,5400000.5,515000.2,3.1\n2,5400001.5,515000.7,3.2\n", "line 1 .*X or a point number"),
+        (b"X,Y,Z\n1,2,3\nX,Y,Z\n4,5,6\n", "line 3 has 'X' under X"),
+        (b"X,Y,Z\n1,2,3\n4,5,6\nTotal: 2\n", "line 4 has 1 fields"),
+        (b"dbh,age\n1,2\n", "no dimensions X and Y, only dbh, age.*--dims"),
         (b"X,Y,Z,x\n1,2,3,4\n", "2 columns named X"),
-        ("X,Y,Z\n1,2,3\n".encode("utf-16"), "UTF-8"),
-        (b"X,Y,Z,n\n1,2,3,\xe9\n", "UTF-8"),
-        (b'X,Y,Z,n\n1,2,3,"open\n4,5,6,b\n7,8,9,c\n', "quote"),
-        (b"", "empty"),
-        (b"X" * 2**21, "over 1 MiB"),
+        ("X,Y,Z\n1,2,3\n".encode("utf-16"), "UTF-16"),
+        (b'X,Y,Z,n\n1,2,3,"open\n4,5,6,b\n7,8,9,c\n', "quote in line 2"),
+        (b'X,Y,n,Z\n1,2,"open,3\n4,5,b,6\n', "quote in line 2"),
+        (b"ncols 3\nnrows 1\n1 2 3\n", "raster"),
+        (b"", "no points"),
+        (b"X,Y,Z\n\n", "no points"),
+        (b"X" * 2**21, "line 1 is over 1 MiB"),
+        (b"X,Y,Z\n" + b"1,2,3\n" * 200_000 + b"1" * 2**21, "line 200,002 is over 1 MiB"),
+        (b"1," * 2001 + b"1\n", "over 2,000 dimensions"),
     ],
     ids=lambda value: value[:20],
 )
-def test_what_cannot_be_read_is_named(content, message, run, tmp_path):
-    (tmp_path / "a.csv").write_bytes(content)
+def test_what_cannot_be_read_is_named(content, message, tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(InputError, match=rf"a\.csv: .*{message}"):
-        run(tmp_path / "a.csv", eps=1)
+        survey_of(path)
+        values(path)

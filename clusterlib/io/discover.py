@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clusterlib.errors import InputError
 from clusterlib.io.discover_remote import find_objects
-from clusterlib.io.formats import READABLE, is_point_file
+from clusterlib.io.formats import EPT_INDEX, READABLE, is_point_file
 from clusterlib.io.output import OutputFolder, is_output_folder
 from clusterlib.io.source import reading
 from clusterlib.paths import check_place, is_remote, is_url, user_path
@@ -20,15 +20,17 @@ def find_files(inputs: Sequence[str], output: Path | None = None) -> list[Path]:
         raise InputError(f"No input is given. Name at least one {READABLE} file, folder or glob.")
     found = sorted((path for place in inputs for path in _expand(place, output)), key=str)
     by_identity: dict[Path, Path] = {}
+    tiled = {path.parent for path in found if path.name == EPT_INDEX}
     for path in found:
         check_place(str(path))
-        by_identity.setdefault(_real(path), path)
+        if path.name == EPT_INDEX or not tiled or tiled.isdisjoint(path.parents):
+            by_identity.setdefault(_real(path), path)
     return list(by_identity.values())
 
 
 def output_stems(paths: Sequence[Path]) -> list[str]:
     """Each labelled file's name, before its extension. Those that would collide keep their folder and extension."""
-    stems = [path.stem for path in paths]
+    stems = [(path.name == EPT_INDEX and path.parent.name) or path.stem for path in paths]
     places = [Path("/", str(path).replace("://", "/")) for path in paths]
     root = Path(os.path.commonpath([place.parent for place in places]))
     long_names = [place.relative_to(root).as_posix() for place in places]
@@ -81,6 +83,9 @@ def _match(pattern: str, output: Path | None) -> Iterator[Path]:
 
 def _search(folder: Path, output: Path | None, seen: set[Path]) -> Iterator[Path]:
     seen.add(folder.resolve())
+    if os.path.isfile(folder / EPT_INDEX):  # noqa: PTH113 - Path.is_file raises where the folder may not be read
+        yield folder / EPT_INDEX
+        return
     with reading(folder):
         entries = sorted(folder.iterdir())
     for entry in entries:

@@ -1,24 +1,42 @@
-"""The formats that can be read."""
+"""The formats that can be read. Each one's libraries are loaded when its first file is opened."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import cast
 
 from clusterlib.errors import InputError
-from clusterlib.io.las import LasSource
 from clusterlib.io.source import Source
-from clusterlib.io.text import TextSource
 
-_FORMATS: dict[str, type[Source]] = {suffix: kind for kind in (LasSource, TextSource) for suffix in kind.suffixes}
-READABLE = "LAS, LAZ, COPC or CSV"
+EPT_INDEX = "ept.json"
+READABLE = "LAS, LAZ, COPC, EPT, E57, PLY, PCD, PTS, PTX, Parquet or text"
+# Files with these extensions are as often notes or lists as they are points.
+GENERAL_SUFFIXES = (".csv", ".tsv", ".txt", ".asc", ".parquet")
+_FORMATS = {
+    **dict.fromkeys((".las", ".laz"), ("las", "LasSource")),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".asc", ".xyz"), ("text", "TextSource")),
+    ".e57": ("e57", "E57Source"),
+    ".parquet": ("parquet", "ParquetSource"),
+    ".pcd": ("pcd", "PcdSource"),
+    ".ply": ("ply", "PlySource"),
+    ".pts": ("leica", "PtsSource"),
+    ".ptx": ("leica", "PtxSource"),
+    EPT_INDEX: ("ept", "EptSource"),
+}
 
 
 def is_point_file(path: Path) -> bool:
-    """Whether a file that a folder or a glob turns up is taken as an input."""
-    return path.suffix.lower() in _FORMATS
+    """Whether a file that a folder or a glob turns up is looked at."""
+    return _kind(path) in _FORMATS
 
 
 def open_source(path: Path) -> Source:
-    if path.suffix.lower() not in _FORMATS:
+    if not is_point_file(path):
         raise InputError(f"{path}: this is not a {READABLE} file. Convert it, for example with `pdal translate`.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: this is not a regular file, and inputs are read twice. Save it as one.")
-    return _FORMATS[path.suffix.lower()].open(path)
+    module, name = _FORMATS[_kind(path)]
+    return cast(Source, getattr(import_module(f"clusterlib.io.{module}"), name).open(path))
+
+
+def _kind(path: Path) -> str:
+    return EPT_INDEX if path.name == EPT_INDEX else path.suffix.lower()

@@ -23,7 +23,6 @@ _WAVEFORM_FORMATS = (4, 5, 9, 10)
 
 @dataclass(frozen=True, kw_only=True)
 class LasSource(Source):
-    suffixes = (".las", ".laz")
     standard_columns = (CLASSIFICATION, WITHHELD)
 
     layout: Layout

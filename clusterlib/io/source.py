@@ -15,11 +15,16 @@ from clusterlib.errors import InputError
 from clusterlib.faults import may_pass
 from clusterlib.io.crs import Georeference
 from clusterlib.io.storage import revision
+from clusterlib.limits import MOST_FILE_DIMENSIONS
 from clusterlib.names import plain
 from clusterlib.tiling.boxes import Box
 
 # Points in one stored piece, and so in one job of a file that can be read from the middle.
 PART_POINTS = 500_000
+
+
+class NotPointsError(InputError):
+    """The file holds something else than points, and so is passed over where a search turned it up."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,6 @@ class OutputForm(NamedTuple):
 class Source(ABC):
     """An input file whose header has been read and checked."""
 
-    suffixes: ClassVar[tuple[str, ...]]
     # Read whether or not this run asks for them, so that another selection needs no new ingest.
     standard_columns: ClassVar[tuple[str, ...]] = ()
 
@@ -136,6 +140,15 @@ class Source(ABC):
         """Raise an `InputError` if the span is damaged, however long it takes to tell."""
         list(self.read(span, self.dimensions[:1], "laspy"))
 
+    @property
+    def is_table(self) -> bool:
+        """False for text that is mostly prose."""
+        return True
+
+    def is_list_beside(self, survey: Sequence["Source"]) -> bool:
+        """Whether this is a table of something other than the points that the files of `survey` hold."""
+        return not (self.spelling("X") and self.spelling("Y"))
+
     def spelling(self, name: str) -> str | None:
         """The file's own name for a dimension, if it has it."""
         return next((own for own in self.dimensions if plain(own) == plain(name)), None)
@@ -163,6 +176,23 @@ def reading(path: Path) -> Iterator[None]:
             raise error.__cause__ from None
         cause = error.strerror or ("No such file" if isinstance(error, FileNotFoundError) else str(error).rstrip("."))
         raise InputError(f"{path}: cannot be read: {cause}. Check the path and its permissions.") from None
+
+
+def runs(counts: Sequence[int]) -> Iterator[tuple[int, int, range]]:
+    """Consecutive blocks of rows joined into spans: the first row, the number of rows, and which blocks."""
+    row = first = total = 0
+    for position, count in enumerate(counts, 1):
+        total += count
+        if total and (position == len(counts) or total + counts[position] > PART_POINTS):
+            yield row, total, range(first, position)
+            row, first, total = row + total, position, 0
+
+
+def check_dimension_count(path: Path, count: int) -> None:
+    if count > MOST_FILE_DIMENSIONS:
+        raise InputError(
+            f"{path}: it has over {MOST_FILE_DIMENSIONS:,} dimensions, which is the limit. Save it with fewer."
+        )
 
 
 def damaged(path: Path, cause: str) -> InputError:

@@ -10,15 +10,15 @@ from clusterlib.algorithms.sampling import draws
 from clusterlib.analysis.attributes import FEWEST_POINTS, SAMPLE_POINTS, select_attributes, varies
 from clusterlib.errors import InputError
 from clusterlib.io.source import Batch, Source, Span
-from clusterlib.io.text import TextSource
 from clusterlib.limits import MOST_DIMENSIONS
 from clusterlib.names import ADDED_FIELDS, CLASSIFICATION, COORDINATES, WITHHELD, plain
 from clusterlib.prepare.columns import STANDARD, Selection, check_present
 from clusterlib.settings import Settings
 
 _FLAGS = ("ScanDirectionFlag", "EdgeOfFlightLine", "Synthetic", "KeyPoint", "Overlap", "ClassFlags", WITHHELD)
-_SCAN = ("GpsTime", "PointSourceId", "ScanAngle", "ScanAngleRank", "ScanChannel", "ScannerChannel", "UserData")
-_BOOKKEEPING = {plain(name) for name in (*_FLAGS, *_SCAN, CLASSIFICATION, *ADDED_FIELDS)}
+_SCAN = ("Scan", "GpsTime", "PointSourceId", "ScanAngle", "ScanAngleRank", "ScanChannel", "ScannerChannel", "UserData")
+_UNREGISTERED = (*(f"{frame}{axis}" for frame in ("cartesian", "Scanner") for axis in "XYZ"), "rowIndex", "columnIndex")
+_BOOKKEEPING = {plain(name) for name in (*_FLAGS, *_SCAN, *_UNREGISTERED, "rgb", "rgba", CLASSIFICATION, *ADDED_FIELDS)}
 _READ_POINTS = 4_000_000
 _FEWEST_SPANS, _MOST_SPANS = 8, 64
 _MOST_TEXT_PARTS = 4
@@ -73,7 +73,9 @@ def _candidates(
         for name in source.dimensions:
             known.setdefault(plain(name), name)
     if asked:
-        return [name for key, name in known.items() if key in map(plain, asked)], {}
+        return [
+            name for key, name in known.items() if key in (plain(sources[0].spelling(one) or one) for one in asked)
+        ], {}
     shared = set(known).intersection(*(map(plain, dimensions) for dimensions in {each.dimensions for each in sources}))
     reasons = {
         **dict.fromkeys(set(known) - shared, "not in every file"),
@@ -133,7 +135,7 @@ class _Sample:
         try:
             self._take(stretch, wanted, most_parts)
         except InputError:
-            refused = _refused(stretch, wanted, most_parts) if isinstance(stretch.source, TextSource) else []
+            refused = _refused(stretch, wanted, most_parts) if stretch.source.points is None else []
             # If no column can be read, the fault is the file's.
             if len(refused) in (0, len(wanted)):
                 raise
@@ -143,7 +145,9 @@ class _Sample:
 
     def _take(self, stretch: _Stretch, wanted: Sequence[str], most_parts: int) -> None:
         source, span, row = stretch
-        needed = [] if isinstance(source, TextSource) else [*COORDINATES, *source.standard_columns]
+        needed = (
+            list(filter(source.spelling, [*COORDINATES, *source.standard_columns])) if source.standard_columns else []
+        )
         needed += [CLASSIFICATION] * any(self.selection)
         columns = list(dict.fromkeys(source.spelling(name) or name for name in [*needed, *wanted]))
         for batch in _batches(stretch, columns, most_parts):
@@ -155,7 +159,7 @@ class _Sample:
             row += count
         # The count of a text file is only an estimate.
         if (rows := row - stretch.first_row) < span.count / 2 and not self.warnings:
-            self.warnings.append(f"{source.path.name}: text is read from the top, here for {rows:,} rows only.")
+            self.warnings.append(f"{source.path.name}: it can only be read from the top, here for {rows:,} rows only.")
 
     def _included(self, batch: Batch, columns: Sequence[str], needed: Sequence[str]) -> np.ndarray:
         standard = [name if name in needed else "" for name in STANDARD]

@@ -1,6 +1,7 @@
 """Everything that can be checked from the settings and the files' headers, before any long work."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from clusterlib.errors import InputError
@@ -11,11 +12,14 @@ from clusterlib.io.pdal_reader import pdal_installed
 from clusterlib.io.source import Source
 from clusterlib.limits import MOST_TILES
 from clusterlib.names import ADDED_FIELDS, CLUSTER_ID
+from clusterlib.paths import user_path
+from clusterlib.pipeline.sidecars import sidecars
 from clusterlib.prepare.columns import choose_columns
 from clusterlib.prepare.frame import choose_frame
 from clusterlib.settings import Settings
+from clusterlib.units import counted
 
-_MOST_PROBLEMS_SHOWN = 10
+_MOST_SHOWN = 10
 
 
 class Survey:
@@ -23,12 +27,16 @@ class Survey:
 
     def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
         sources, self.frame, self.notes = choose_frame(sources, settings)
-        self.sources = sources
+        self.sources = sources = _with_empty_files_matched(sources)
+        notes = [note for source in sources for note in source.notes]
+        self.notes += _first_few(notes, "more files have such notes.")
         self.stems = output_stems([source.path for source in sources])
         self.points = sum(span.count for source in sources for span in source.spans())  # estimated for text
         if settings.dims == ["auto"]:
             settings = self._with_selected_dims(settings)
         self.settings = settings
+        if not settings.dims:
+            _check_placed(sources)
         self.columns = choose_columns(sources, self.frame, settings)
         self.columns.weights(settings.weights)
         self.reader = _choose_reader(settings)
@@ -52,28 +60,53 @@ def open_sources(
 ) -> tuple[list[Source], list[str]]:
     """The files that open, and the problem of each that does not."""
 
-    def opened(path: Path) -> Source | str:
+    def opened(path: Path) -> Source | InputError:
         try:
             return open_source(path)
         except InputError as error:
-            return str(error)
+            return error
 
     paths = find_files(inputs, output)
-    found = storage.each(paths[-1], opened, paths)
-    return [each for each in found if isinstance(each, Source)], [each for each in found if isinstance(each, str)]
+    found = dict(zip(paths, storage.each(paths[-1], opened, paths), strict=True))
+    passed = sidecars(found, set(map(user_path, inputs)), settings.dims)
+    for path in passed:
+        del found[path]
+    sources = [each for each in found.values() if isinstance(each, Source)]
+    if passed and sources:
+        names = ", ".join(path.name for path in passed[:_MOST_SHOWN]) + ", ..." * (len(passed) > _MOST_SHOWN)
+        note = f"Passed over {counted(len(passed), 'file')} without a table of points: {names}."
+        sources[0] = replace(sources[0], notes=(note, *sources[0].notes))
+    return sources, [str(each) for each in found.values() if isinstance(each, InputError)]
 
 
 def open_survey(inputs: Sequence[str], output: Path, settings: Settings) -> Survey:
     sources, problems = open_sources(inputs, settings, output)
     if problems:
-        unseen = len(problems) - _MOST_PROBLEMS_SHOWN
-        more = [f"{unseen} more files have problems; `pointquilt info` lists them."] * (unseen > 0)
-        raise InputError("\n".join(problems[:_MOST_PROBLEMS_SHOWN] + more))
-    survey = Survey(sources, settings)
-    if survey.points == 0:
+        raise InputError("\n".join(_first_few(problems, "more files have problems; `pointquilt info` lists them.")))
+    if all(source.points == 0 for source in sources):
         where = sources[0].path if len(sources) == 1 else f"{sources[0].path} and the other inputs"
         raise InputError(f"{where}: there are no points to cluster. Give a file that has some.")
-    return survey
+    return Survey(sources, settings)
+
+
+def _first_few(lines: list[str], rest: str) -> list[str]:
+    return lines[:_MOST_SHOWN] + [f"{len(lines) - _MOST_SHOWN:,} {rest}"] * (len(lines) > _MOST_SHOWN)
+
+
+def _with_empty_files_matched(sources: list[Source]) -> list[Source]:
+    """A file without points has whatever dimensions are asked of the others."""
+    full = next((source for source in sources if source.points != 0), sources[0])
+    return [replace(source, dimensions=full.dimensions) if source.points == 0 else source for source in sources]
+
+
+def _check_placed(sources: Sequence[Source]) -> None:
+    for source in sources:
+        if source.points != 0 and not (source.spelling("X") and source.spelling("Y")):
+            found = ", ".join(source.dimensions)[:300] or "text"
+            raise InputError(
+                f"{source.path}: it has no dimensions X and Y, only {found}. "
+                "Name the dimensions to cluster with --dims, or head the coordinates' columns X, Y and Z."
+            )
 
 
 def _choose_reader(settings: Settings) -> str:
