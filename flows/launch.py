@@ -6,12 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from clusterlib.errors import PointquiltError
 from clusterlib.flows.console import showing_progress
 from clusterlib.flows.forkserver import start_forkserver
-from clusterlib.flows.local_server import api_url
+from clusterlib.flows.local_server import api_url, temporary_server
 from clusterlib.paths import check_place
 from clusterlib.settings import Settings
 
@@ -34,7 +35,7 @@ class _ManyInputs:
 def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool = False) -> dict[str, Any]:
     for place in (*inputs, output, settings.model or settings.start or ""):
         check_place(place)
-    # An orderly exit, so that a temporary Prefect server is stopped too.
+    # An orderly exit, so that the run is marked and its cluster closed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Prefect's messages still reach the server and its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -59,7 +60,7 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     few = sum(map(len, inputs)) <= _MOST_INPUT_BYTES_SHOWN
     flow: Any = (tune_cloud if tuning else cluster_cloud).with_options(validate_parameters=False)
     try:
-        with showing_progress():
+        with nullcontext() if server else temporary_server(), showing_progress():
             return dict(flow(list(inputs) if few else _ManyInputs(inputs), output, settings))
     except (RuntimeError, httpx.TransportError) as error:
         if isinstance(error, RuntimeError) and "Failed to reach API" not in str(error):

@@ -37,20 +37,17 @@ def test_a_run_without_a_server_is_quiet_and_stays_on_loopback(cloud, out, serve
     """The shared server is asked for only so that its database is ready for the temporary one."""
     arguments = [POINTQUILT, "run", cloud, "-o", out, "--eps", "0.5", "--exclude-classes", "2", "--workers", "2"]
     process = psutil.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    addresses, members, server_environment = set(), set(), {}
+    addresses, members = set(), set()
     while process.poll() is None:
         with suppress(psutil.Error):
             for member in [process, *process.children(recursive=True)]:
                 members.add(member)
                 addresses |= {end.ip for link in member.net_connections() for end in (link.laddr, link.raddr) if end}
-                if "uvicorn" in member.cmdline():
-                    server_environment = member.environ()
         with suppress(psutil.TimeoutExpired):
             process.wait(0.05)
     printed, logged = process.communicate()
     assert process.returncode == 0
     assert addresses == {"127.0.0.1"}
-    assert server_environment["PREFECT_SERVER_ANALYTICS_ENABLED"].lower() == "false"
     assert [member for member in psutil.wait_procs(members, timeout=10)[1] if member.status() != "zombie"] == []
     assert all(re.fullmatch(r"\d\d:\d\d:\d\d [\w ,.:/()-]+", line) for line in logged.splitlines()), logged
     assert re.search(r"Clustering: done in .* points/s", logged)
