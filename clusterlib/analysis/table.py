@@ -1,4 +1,4 @@
-"""The cluster table, from summaries of tiles that merge, so that a cluster may be larger than memory."""
+"""Counts, centroids and bounds, from summaries of tiles that merge, so that a cluster may be larger than memory."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,12 +15,20 @@ class Summaries(NamedTuple):
     lows: np.ndarray
     highs: np.ndarray
 
+    def take(self, places: np.ndarray) -> "Summaries":
+        return Summaries(*(field.take(places, axis=-1) for field in self))
+
+
+def order_by_cluster(labels: np.ndarray) -> np.ndarray:
+    """The positions of the labels from 0 up, each cluster's together and in their own order."""
+    order = np.flatnonzero(labels >= 0)
+    # One sort of numbers is several times as fast as a stable argsort.
+    return np.sort(labels[order].astype(np.int64) << 32 | order) & (2**32 - 1)
+
 
 def summarise(points: np.ndarray, labels: np.ndarray) -> Summaries:
     """Summarise `points`, of shape (coordinates, n), by their labels from 0 up."""
-    order = np.flatnonzero(labels >= 0)
-    # One sort of numbers is several times as fast as a stable argsort.
-    order = np.sort(labels[order].astype(np.int64) << 32 | order) & (2**32 - 1)
+    order = order_by_cluster(labels)
     ordered = points.take(order, axis=1)
     return _reduce(Summaries(labels[order], np.ones(len(order), np.int64), ordered, ordered, ordered))
 
@@ -28,15 +36,14 @@ def summarise(points: np.ndarray, labels: np.ndarray) -> Summaries:
 def merge_summaries(tiles: Sequence[Summaries], dimensions: int) -> Summaries:
     empty = summarise(np.empty((dimensions, 0)), np.empty(0, np.int32))
     joined = [np.concatenate(field, axis=-1) for field in zip(empty, *tiles, strict=True)]
-    order = np.argsort(joined[0], kind="stable")
-    return _reduce(Summaries(*(field.take(order, axis=-1) for field in joined)))
+    return _reduce(Summaries(*joined).take(np.argsort(joined[0], kind="stable")))
 
 
-def cluster_table(tiles: Sequence[Summaries], coordinates: Sequence[str]) -> dict[str, np.ndarray]:
-    whole = merge_summaries(tiles, len(coordinates))
+def position_columns(whole: Summaries) -> dict[str, np.ndarray]:
+    """From summaries of X, Y and Z."""
     table = {"cluster_id": whole.clusters, "points": whole.counts}
     for prefix, values in (("centroid", whole.means), ("min", whole.lows), ("max", whole.highs)):
-        table |= {f"{prefix}_{name.lower()}": column for name, column in zip(coordinates, values, strict=True)}
+        table |= {f"{prefix}_{name}": column for name, column in zip("xyz", values, strict=True)}
     return table
 
 
