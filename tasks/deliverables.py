@@ -20,4 +20,6 @@ def write_table(
     files: LabelledFiles,
     assessment: publish.Assessment,
 ) -> None:
-    assessment.files += write_cluster_table(run, workers, tiling, labels, assessment.columns)
+    table = write_cluster_table(run, workers, cloud, tiling, labels, files, assessment.columns)
+    assessment.table, assessment.summary["table"] = table.columns, table.summary
+    assessment.files += table.files

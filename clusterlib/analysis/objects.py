@@ -11,6 +11,7 @@ import numpy as np
 
 from clusterlib.analysis.table import Summaries, order_by_cluster
 from clusterlib.geometry import footprints
+from clusterlib.geometry.groups import group_starts
 from clusterlib.geometry.hulls import convex_hulls
 from clusterlib.geometry.rings import convex_rings, smallest_rectangles
 from clusterlib.geometry.spread import Axes, nearest_to, principal_axes
@@ -39,7 +40,7 @@ class Members(NamedTuple):
 
     @property
     def starts(self) -> np.ndarray:
-        return np.flatnonzero(np.diff(self.ids, prepend=-1, append=-1)) if len(self.ids) else np.zeros(1, np.int64)
+        return group_starts(self.ids)
 
     def take(self, places: np.ndarray) -> "Members":
         measured = self.measured.take(places, axis=1)

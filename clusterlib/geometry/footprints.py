@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterlib.geometry.groups import group_starts
 from clusterlib.geometry.rings import Rings, convex_rings
 
 _MOST_CELLS_A_SIDE, _DEFAULT_CELLS_A_SIDE = 1024, 128
@@ -91,7 +92,7 @@ def _rings_by_key(
     """The ring of the points with each key, and its group."""
     order = np.argsort(keys)
     positions, keys = positions[order], keys[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
+    starts = group_starts(keys)
     owners = keys[starts[:-1]] >> 2 * _KEY_BITS
     rings = convex_rings(points[:2].take(positions, axis=1), starts, tolerances[owners])
     return rings._replace(corners=positions[rings.corners]), owners

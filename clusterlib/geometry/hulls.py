@@ -31,9 +31,9 @@ def convex_hulls(points: np.ndarray, starts: np.ndarray) -> Hulls:
     largest = int(np.diff(starts).max(initial=0)) + 1
     # Room for the worst case: the pages that stay unused take no memory.
     most_faces = 3 * largest + 8
-    found = Hulls(np.zeros(count, np.bool_), np.zeros(groups), np.empty((2 * count, 3), np.int32))
-    work = (np.empty((largest, 3)), np.empty((most_faces, 10), np.int32), np.empty((most_faces, 4)))
-    triangles = _hulls(np.ascontiguousarray(points), starts, *found, *work, np.empty((6, most_faces), np.int32))
+    found = Hulls(np.zeros(count, np.bool_), np.zeros(groups), np.empty((2 * count, 3), np.int64))
+    work = (np.empty((largest, 3)), np.empty((most_faces, 10), np.int64), np.empty((most_faces, 4)))
+    triangles = _hulls(np.ascontiguousarray(points), starts, *found, *work, np.empty((6, most_faces), np.int64))
     return found._replace(triangles=found.triangles[:triangles])
 
 
@@ -102,7 +102,9 @@ def _wrapped(lattice: np.ndarray, a: int, b: int) -> tuple[np.uint64, np.uint64,
 def _height(lattice: np.ndarray, faces: np.ndarray, planes: np.ndarray, face: int, point: int) -> float:
     """How far outside the face the point is, times its area. The sign is exact."""
     a = faces[face, 0]
-    rough = planes[face, 0] * (lattice[point, 0] - lattice[a, 0]) + planes[face, 1] * (lattice[point, 1] - lattice[a, 1])
+    rough = planes[face, 0] * (lattice[point, 0] - lattice[a, 0]) + planes[face, 1] * (
+        lattice[point, 1] - lattice[a, 1]
+    )
     rough += planes[face, 2] * (lattice[point, 2] - lattice[a, 2])
     if abs(rough) > _CERTAIN:
         return rough
@@ -124,7 +126,8 @@ def _farthest(lattice: np.ndarray, count: int, origin: int) -> int:
     best, most = origin, 0.0
     for point in range(count):
         x, y = lattice[point, 0] - lattice[origin, 0], lattice[point, 1] - lattice[origin, 1]
-        if (square := x * x + y * y + (lattice[point, 2] - lattice[origin, 2]) ** 2) > most:
+        square = x * x + y * y + (lattice[point, 2] - lattice[origin, 2]) ** 2
+        if square > most:
             best, most = point, square
     return best
 
@@ -143,7 +146,8 @@ def _simplex(lattice: np.ndarray, count: int, faces: np.ndarray, planes: np.ndar
     _make(lattice, faces, planes, 0, a, b, c)
     most, steepest = 0.0, 0
     for point in range(count):
-        if (height := abs(_height(lattice, faces, planes, 0, point))) > most:
+        height = abs(_height(lattice, faces, planes, 0, point))
+        if height > most:
             d, most = point, height
     for axis in range(3):
         lattice[count, axis] = lattice[a, axis]
@@ -158,7 +162,8 @@ def _hand_over(
 ) -> None:
     """List the point under the first of the `new` faces that it is outside of, if any."""
     for face in new:
-        if (height := _height(lattice, faces, planes, face, point)) > 0:
+        height = _height(lattice, faces, planes, face, point)
+        if height > 0:
             following[point], faces[face, _FIRST] = faces[face, _FIRST], point
             if height > planes[face, _HEIGHT]:
                 planes[face, _HEIGHT], faces[face, _FARTHEST] = height, point

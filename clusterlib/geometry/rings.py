@@ -87,7 +87,8 @@ def _rings(
         for _ in range(2):
             a, most = b, 0.0
             for point in range(start, stop):
-                if (distance := _distance(points, a, point)) > most:
+                distance = _distance(points, a, point)
+                if distance > most:
                     b, most = point, distance
         first = end = ring_starts[group]
         middle = _gather(points, order, start, stop, a, b, tolerance)

@@ -85,7 +85,9 @@ def _sum_span(source: Source, span: Span, names: Sequence[str], load_ids: Callab
             known &= (column == np.round(column)) & (np.abs(column) < 2**53)
             classes = Contingency.of(clusters[places[known]], column[known].astype(np.int64))
         else:
-            by_name[name] = np.array([np.bincount(places, w, len(clusters)) for w in (np.where(known, column, 0), known)])
+            by_name[name] = np.array(
+                [np.bincount(places, w, len(clusters)) for w in (np.where(known, column, 0), known)]
+            )
     return _Sums(clusters, by_name, classes, [name for name in names if name not in values])
 
 

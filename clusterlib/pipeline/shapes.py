@@ -50,7 +50,9 @@ def measure_clusters(run: Run, workers: Workers, tiles: list[LabelledTile]) -> C
     ruler, detail = Ruler(run.survey.frame), run.settings.footprint_detail
     reader = _Reader(ruler, [axis for axis in XYZ if COORDINATES[axis] not in run.survey.columns.coordinates])
     size = None if detail is None else length_in(ruler.frame.unit, detail)
-    drawing = Drawing(run.settings.footprints == "concave", size, _HAIR_METRES / ruler.step, ruler.measure, ruler.unmeasure)
+    drawing = Drawing(
+        run.settings.footprints == "concave", size, _HAIR_METRES / ruler.step, ruler.measure, ruler.unmeasure
+    )
 
     parts = workers.run("Locating", [tile.job(_summarise, reader) for tile in tiles])
     own = merge_summaries([own for own, _ in parts], 3)
