@@ -101,7 +101,8 @@ async def _serve(
         parameters=parameters,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-    await _skip_backlog(deployment)
+    # What a killed process left overdue has the settings of that time.
+    await _skip_backlog(deployment, keep=0)
     page = get_current_settings().ui_url or str(get_current_settings().api.url).removesuffix("/api")
     say(f"Serving pointquilt/{name} at {page}/deployments/deployment/{deployment}\nStop it with Ctrl-C.")
     local_server.on_stop(runner.handle_sigterm)
@@ -111,7 +112,7 @@ async def _serve(
             await asyncio.sleep(_SECONDS_BETWEEN_POLLS)
             await asyncio.to_thread(keep_server)
             with suppress(httpx.HTTPError):  # The runner decides when a server is gone for good.
-                await _skip_backlog(deployment)
+                await _skip_backlog(deployment, keep=1)
 
     tending = asyncio.create_task(tend())
     try:
@@ -120,7 +121,7 @@ async def _serve(
         tending.cancel()
 
 
-async def _skip_backlog(deployment: UUID) -> None:
+async def _skip_backlog(deployment: UUID, keep: int) -> None:
     """One overdue run sees every file that the others would.
 
     Prefect's own limit on a deployment would do, but the slot of a killed run stays taken for minutes.
@@ -128,5 +129,5 @@ async def _skip_backlog(deployment: UUID) -> None:
     async with get_client() as client:
         due = await client.get_scheduled_flow_runs_for_deployments([deployment], scheduled_before=datetime.now(UTC))
         overdue = sorted((run for run in due if run.auto_scheduled), key=lambda run: str(run.expected_start_time))
-        for run in overdue[1:]:
-            await client.set_flow_run_state(run.id, Cancelled(name="Skipped", message="Another run is waiting."))
+        for run in overdue[keep:]:
+            await client.set_flow_run_state(run.id, Cancelled(name="Skipped", message="It was overdue, and another run does its work."))

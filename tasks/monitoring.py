@@ -28,7 +28,7 @@ def link_dashboard(url: str) -> None:
             url,
             "Dask dashboard",
             key="dask-dashboard",
-            description=f"[Dask dashboard]({url}), live while the run's cluster is",
+            description=f"[Open it]({url}) while the run goes on",
         )
 
 
