@@ -11,6 +11,7 @@ MOST_TILES = 1_000_000
 MOST_CLUSTERS = 2**31 - 1
 # A LAZ chunk is decoded whole. Writers use 50,000 points.
 MOST_CHUNK_POINTS = 10_000_000
+LARGEST_CHUNK_BYTES = 2**30
 LONGEST_LINE_BYTES = 2**20
 LONGEST_HEADER_BYTES = 2**20
 # Columns or fields of one file, of which `MOST_DIMENSIONS` can be clustered.

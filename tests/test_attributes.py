@@ -107,7 +107,7 @@ def test_csv_columns_are_ranked_or_skipped_with_a_reason(tmp_path):
     assert (result["sample_points"], result["warnings"]) == (1000, [])
     reasons = {name: reason.split()[0] for name, reason in result["skipped"].items()}
     assert reasons == {"species": "not", "flat": "constant", "GpsTime": "bookkeeping", "truth": "left"}
-    assert rank(tmp_path, dims="GpsTime,N,B")["selected"] == ["b", "gps_time"]
+    assert rank(tmp_path, dims="GpsTime,N,B")["selected"] == ["b", "GpsTime"]
 
 
 def test_las_respects_classes_withheld_points_and_shared_dimensions(tmp_path):

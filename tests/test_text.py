@@ -164,6 +164,8 @@ def test_a_long_file_beside_las_and_a_header_alone(run, tmp_path):
         (b"1,5400000.5,515000.2,3.1\n2,5400001.5,515000.7,3.2\n", "line 1 .*X or a point number"),
         (b"X,Y,Z\n1,2,3\nX,Y,Z\n4,5,6\n", "line 3 has 'X' under X"),
         (b"X,Y,Z\n1,2,3\n4,5,6\nTotal: 2\n", "line 4 has 1 fields"),
+        (b"id,X,Y,Z\n1,1,2,3\n2,4,5,6\nTotal,5,7,9\n", "line 4 has 'Total' under id"),
+        (b"#DIV/0!,2,3\n4,5,6\n", "line 1 has '#DIV/0!' under X"),
         (b"dbh,age\n1,2\n", "no dimensions X and Y, only dbh, age.*--dims"),
         (b"X,Y,Z,x\n1,2,3,4\n", "2 columns named X"),
         ("X,Y,Z\n1,2,3\n".encode("utf-16"), "UTF-16"),

@@ -24,7 +24,7 @@ _STANDARD = {"intensity": "Intensity", **{f"color{name}": name for name in COLOU
 
 
 class _Scan(NamedTuple):
-    count: int
+    points: int
     fields: dict[str, np.dtype]
     rotation: np.ndarray
     translation: np.ndarray
@@ -44,11 +44,11 @@ class E57Source(TypedSource):
             root = image.root()
             scans = tuple(map(_describe, root["data3D"])) if root.isDefined("data3D") else ()
             crs = root["coordinateMetadata"].value().strip() if root.isDefined("coordinateMetadata") else ""
-        points, types = sum(scan.count for scan in scans), dict[str, np.dtype]()
-        if points > 8 * path.stat().st_size or any(scan.count < 0 for scan in scans):
+        points, types = sum(scan.points for scan in scans), dict[str, np.dtype]()
+        if points > 8 * path.stat().st_size or any(scan.points < 0 for scan in scans):
             raise damaged(path, f"its header counts {points:,} points, which is more than it can hold")
         for number, scan in enumerate(scans, 1):
-            if scan.count and not any(set(three) <= set(scan.fields) for three in (_CARTESIAN, _SPHERICAL)):
+            if scan.points and not any(set(three) <= set(scan.fields) for three in (_CARTESIAN, _SPHERICAL)):
                 raise damaged(path, f"its scan {number} has no coordinates")
             types |= {name: np.result_type(kind, types.get(name, kind)) for name, kind in scan.fields.items()}
         check_dimension_count(path, len(types))
@@ -69,24 +69,24 @@ class E57Source(TypedSource):
 
     def spans(self) -> list[Span]:
         """The library cannot start inside a scan, and a remote file would be fetched anew for each span."""
-        counts = [sum(scan.count for scan in self.scans)] if is_remote(self.path) else [s.count for s in self.scans]
+        counts = [sum(scan.points for scan in self.scans)] if is_remote(self.path) else [s.points for s in self.scans]
         return [Span(int(stop) - count, count) for stop, count in zip(np.cumsum(counts), counts, strict=True) if count]
 
     def tables(self, span: Span) -> Iterator[pa.Table]:
         with _opened(self.path) as image:
             row = 0
             for number, scan in enumerate(self.scans):
-                if scan.count and span.start <= row < span.start + span.count:
+                if scan.points and span.start <= row < span.start + span.count:
                     for values in self._read_scan(image, number):
                         xyz = _placed(scan, values)
                         stored = [values.get(name, pa.nulls(len(xyz[0]))) for name in self.fields]
                         columns = [*xyz, *stored, np.full(len(xyz[0]), number, np.int32)]
                         yield pa.table(columns, names=self.names).cast(self.schema)
-                row += scan.count
+                row += scan.points
 
     def _read_scan(self, image: Any, number: int) -> Iterator[dict[str, np.ndarray]]:
         scan = self.scans[number]
-        size = min(part_rows(8 * len(self.names)), scan.count)
+        size = min(part_rows(8 * len(self.names)), scan.points)
         arrays = {name: np.empty(size, "d" if kind.kind == "f" else "q") for name, kind in scan.fields.items()}
         buffers = libe57.VectorSourceDestBuffer()
         for name, array in arrays.items():
@@ -98,8 +98,8 @@ class E57Source(TypedSource):
                 yield {name: array[:count].astype(scan.fields[name]) for name, array in arrays.items()}
         finally:
             reader.close()
-        if total != scan.count:
-            raise damaged(self.path, f"its scan {number + 1} counts {scan.count:,} points, but holds {total:,}")
+        if total != scan.points:
+            raise damaged(self.path, f"its scan {number + 1} counts {scan.points:,} points, but holds {total:,}")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import lazrs
 import numpy as np
 
 from clusterlib.io.source import damaged
-from clusterlib.limits import MOST_CHUNK_POINTS
+from clusterlib.limits import LARGEST_CHUNK_BYTES, MOST_CHUNK_POINTS
 
 _FIELDS = {
     "encoding": (6, "<u2"),
@@ -160,8 +160,9 @@ def read_chunks(path: Path, file: BinaryIO, layout: Layout, laszip: bytes) -> np
         position += layout.record_size
         if (held := row + int.from_bytes(read_range(file, position, position + 4), "little")) != layout.points:
             raise damaged(path, f"its header counts {layout.points:,} points, but it holds {held:,}")
-    if np.diff(chunks[:, 0]).max(initial=0) > MOST_CHUNK_POINTS:
-        raise damaged(path, f"it is compressed in chunks of over {MOST_CHUNK_POINTS:,} points, which is the limit")
+    most = min(MOST_CHUNK_POINTS, LARGEST_CHUNK_BYTES // layout.record_size)
+    if np.diff(chunks[:, 0]).max(initial=0) > most:
+        raise damaged(path, f"it is compressed in chunks of over {most:,} points, which is the limit")
     return chunks.astype(np.int64)
 
 

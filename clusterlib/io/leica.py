@@ -77,7 +77,7 @@ class PtsSource(TypedSource):
     @classmethod
     def _scan_header(cls, path: Path, file: BinaryIO) -> tuple[int, np.ndarray] | None:
         """The number of rows and the last lines' numbers, or None at the end of the file."""
-        lines = []
+        lines: list[list[float]] = []
         for length in cls.header_shape:
             start, words = file.tell(), _words(path, file)
             if not words and not lines:

@@ -25,6 +25,10 @@ class RecordSource(TypedSource):
     is_text: bool
     is_last: bool = True  # whether the file ends with these records
 
+    @property
+    def width(self) -> int:
+        return len(self.record.names or ())
+
     @staticmethod
     def described(path: Path, header: bytes, fields: list[tuple[str, pa.DataType]]) -> dict[str, Any]:
         """The arguments that follow from a header and the columns that it describes."""
@@ -36,7 +40,7 @@ class RecordSource(TypedSource):
 
     def check_room(self, size: int) -> None:
         room = max(size - self.start, 0)
-        held = (room + 1) // (2 * len(self.record)) if self.is_text else room // self.record.itemsize
+        held = (room + 1) // (2 * self.width) if self.is_text else room // self.record.itemsize
         if held < self.points:
             about = "at most " * self.is_text
             raise damaged(self.path, f"its header counts {self.points:,} points, and it holds {about}{held:,}")
@@ -71,7 +75,7 @@ class RecordSource(TypedSource):
 
     def _from_text(self, file: BinaryIO) -> Iterator[list[np.ndarray]]:
         file.seek(self.start)
-        for rows in counted_rows(self.path, file, self.points, len(self.record)):
+        for rows in counted_rows(self.path, file, self.points, self.width):
             yield [
                 _whole_numbers(rows, at, name) if self.record[name].kind in "iu" else rows.numbers(at, name).to_numpy()
                 for at, name in enumerate(self.record.names or ())

@@ -79,7 +79,7 @@ class TextSource(TabularSource):
         return self.layout.is_table or (self.path.suffix.lower() != ".txt" and (has_header or self.size == 0))
 
     def is_list_beside(self, survey: Sequence[Source]) -> bool:
-        others = [each for each in survey if each is not self and each.points != 0]
+        others = [each for each in survey if each.points != 0]
         if self.layout.header_line is None:  # Then X and Y are only the names of its first numbers.
             has_all = all(map(self.spelling, COORDINATES))
             return not has_all and any(each.spelling("Z") and not isinstance(each, TextSource) for each in others)
@@ -100,6 +100,7 @@ class TextSource(TabularSource):
     def read(self, span: Span, columns: Sequence[str], reader: str) -> Iterator[Part]:
         positions = [self.position(name) for name in columns]
         if len(rows := self._rows(span)):
+            rows.check_no_total(self.own_names[0])
             numbers = [rows.numbers(position, self.own_names[position]) for position in positions]
             yield Part(as_batch(numbers, len(rows)), {"checksum": zlib.crc32(rows.data)})
 

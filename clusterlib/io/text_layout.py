@@ -42,10 +42,10 @@ class _Line(NamedTuple):
 
 
 def read_layout(path: Path, head: bytes, is_whole: bool) -> TextLayout:
-    if b"\0" in head[:4096]:
+    if len(re.findall(rb"[\0-\x08\x0e-\x19]", head[:4096])) > len(head[:4096]) / 20:
         if not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise InputError(f"{path}: this is not text in UTF-8. Save it as that, or give it its proper extension.")
-        is_table = read_layout(path, head[2:].replace(b"\0", b""), False).is_table
+        is_table = read_layout(path, re.sub(rb"[^\t\r\n -~]", b"", head), is_whole).is_table
         raise (InputError if is_table else NotPointsError)(f"{path}: this is UTF-16. Save it as UTF-8 text or CSV.")
     if head[:6].lower() == b"ncols ":
         raise NotPointsError(f"{path}: this is a raster grid. Turn it into points with `gdal_translate -of XYZ`.")
@@ -61,7 +61,7 @@ def _sample(head: bytes, is_whole: bool) -> list[_Line]:
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     for number, raw in enumerate(head[start:].splitlines(keepends=True)[: None if is_whole else -1], 1):
         text = raw.decode(errors="surrogateescape").rstrip("\r\n")
-        bare = re.sub(r"^\s*(?://+|#+(?![,;\t|]|\d|N/A)) *", "", text)
+        bare = re.sub(r"^\s*(?://+|#+(?![,;\t|]|\d|N/A|[A-Z/0]+[!?])) *", "", text)
         if bare.strip("".join(_DELIMITERS)):
             lines.append(_Line(number, start, start + len(raw), bare, bare != text))
         start += len(raw)
@@ -130,7 +130,7 @@ class _Reading:
             names = self._fitted(_names(self.lines[at].text, self.delimiter))
             # A title with as many words as there are columns often has a number among them, or a gap below it.
             apart = self.delimiter == SPACES and self.lines[at + 1].number > self.lines[at].number + 1
-            has_number = self.delimiter == SPACES and any(map(is_number, names))
+            has_number = (self.delimiter == SPACES or self.lines[at].comment) and any(map(is_number, names))
             if len(names) == self.width and not (apart or has_number) and all(names[1:2]) and not self._is_units(at):
                 return at, names, 0
         return None, [], 0
@@ -194,7 +194,7 @@ class _Reading:
         numeric = sorted(self.numeric)
         columns = [[row[column] for row in rows] for column in numeric[:8]]
         doubt = None
-        if len(columns) > 3 and _counts_up(columns[0]) and all(map(_is_measured, columns[1:3])):
+        if len(columns) > 3 and _are_identifiers(columns[0]) and all(map(_is_measured, columns[1:3])):
             doubt = "its first column may be X or a point number. Add a first line such as Point,Y,X,Z or X,Y,Z,Code"
         elif self.delimiter == "," and len(columns) > 3 and _are_split_decimals(columns):
             doubt = "its commas may be decimal marks as well as delimiters. Save it with semicolons between the fields"
@@ -204,9 +204,8 @@ class _Reading:
         return [axes.get(column, f"Column{column + 1}") for column in range(self.width)]
 
 
-def _counts_up(texts: Sequence[str]) -> bool:
-    numbers = [int(text) for text in texts if text.isdecimal() and len(text) < 19]
-    return len(numbers) == len(texts) > 1 and numbers == sorted(set(numbers))
+def _are_identifiers(texts: Sequence[str]) -> bool:
+    return all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
 
 
 def _is_measured(texts: Sequence[str]) -> bool:

@@ -22,6 +22,7 @@ from clusterlib.limits import LONGEST_LINE_BYTES
 PART_BYTES = 2**24
 SPACES = " "
 _COMMENT = "# |#$|//"
+_TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum(?:me)?|mean|average):?\s*", re.IGNORECASE)
 
 
 class Dialect(NamedTuple):
@@ -47,6 +48,12 @@ class Rows:
             return as_numbers(self.columns[position], self.dialect.decimal)
         except NotANumberError as error:
             raise self.wrong_value(error.row, position, name, str(error)) from None
+
+    def check_no_total(self, name: str) -> None:
+        """A spreadsheet's closing row of sums would pass for a point."""
+        last = [_text(self.columns[0], row) for row in range(max(len(self) - 2, 0), len(self))]
+        if [bool(_TOTAL.fullmatch(text)) for text in last] == [False, True]:
+            raise self.wrong_value(len(self) - 1, 0, name, "so it is a summary and no point. Remove the line")
 
     def wrong_value(self, row: int, position: int, name: str, cause: str) -> InputError:
         text = _text(self.columns[position], row)
@@ -93,7 +100,7 @@ class Rows:
         kept = np.ones(len(first), bool)
         kept[blank] = False
         if holds(first, b"#/"):
-            for row in np.flatnonzero(pc.match_substring_regex(first.view(pa.binary()), f"^(?:{_COMMENT})")):
+            for row in np.flatnonzero(pc.match_substring_regex(first.view(pa.binary()), f"^(?:{_COMMENT})")).tolist():
                 kept[row] = not _is_remark([_text(column, row) for column in columns])
         count = np.count_nonzero(kept)
         return [column[:count] if kept[:count].all() else column.filter(kept) for column in columns]

@@ -1,4 +1,4 @@
-"""What `pointquilt info` reports, from headers alone."""
+"""What `pointquilt info` reports, from headers where they have the count and the bounds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clusterlib.errors import InputError
+from clusterlib.io.reprojected import Reprojected
 from clusterlib.io.source import Source
 from clusterlib.names import COORDINATES
 from clusterlib.pipeline.memory import tile_bytes
@@ -30,7 +31,9 @@ def describe(inputs: Sequence[str], settings: Settings) -> dict[str, Any]:
         problems.append(str(error))
 
     points = sum(file["points"] for file in files)
-    bounds = np.array([file["bounds"] for file in files if file["bounds"]]).reshape(-1, 2, 3)
+    # Corners in different CRSs make no box.
+    in_one_crs = not (survey and any(isinstance(source, Reprojected) for source in survey.sources))
+    bounds = np.array([file["bounds"] for file in files if file["bounds"] and in_one_crs]).reshape(-1, 2, 3)
     dimensions = len(survey.columns.dims) if survey else 3
     return {
         "points": points,

@@ -15,7 +15,8 @@ def sidecars(
     open_to_doubt = {path for path in opened if path not in named and path.suffix.lower() in GENERAL_SUFFIXES}
     tables = {path: each for path, each in opened.items() if isinstance(each, Source) and each.is_table}
     prose = {path for path, each in opened.items() if path not in tables and isinstance(each, Source | NotPointsError)}
-    placed = [source for source in tables.values() if source.spelling("X") and source.spelling("Y")]
+    kinds = {(type(source), source.dimensions, source.points == 0): source for source in tables.values()}
+    placed = [source for source in kinds.values() if source.spelling("X") and source.spelling("Y")]
     lists = {path for path, source in tables.items() if placed and source.is_list_beside(placed)}
     asked = {
         path for path, each in opened.items() if dims and isinstance(each, Source) and all(map(each.spelling, dims))

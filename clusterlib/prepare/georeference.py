@@ -83,11 +83,14 @@ def _fits_degrees(source: Source, reference: Georeference) -> bool:
 
 def _without_false_claims(sources: Sequence[Source], notes: list[str]) -> list[Source]:
     found = []
+    # One file speaks for all that state the same CRS, since telling means decoding points.
+    firsts = {source.georeference: source for source in reversed(sources) if source.points != 0}
+    false = {reference for reference, source in firsts.items() if not _fits_degrees(source, reference)}
     for source in sources:
         reference = source.georeference
         if reference.unreadable:
             notes.append(f"{source.path.name}: its CRS cannot be read, and is set aside.")
-        if not _fits_degrees(source, reference):
+        if reference in false:
             note = f"The CRS ({reference.name}) is in degrees but the coordinates are not, so it is set aside."
             notes += [note] * (note not in notes)
             source = replace(source, georeference=Georeference())
@@ -99,15 +102,16 @@ def _assign(sources: Sequence[Source], given: Georeference, notes: list[str]) ->
     """To the files that state no CRS, or to all if each states one."""
     assert given.crs
     all_state = all(source.georeference.crs for source in sources if source.points != 0)
-    found, overruled = [], []
+    found, overruled, assigned = [], [], False
     for source in sources:
         own = source.georeference
         if source.points != 0 and (all_state or not own.crs):
-            if not _fits_degrees(source, given):
+            if not assigned and not _fits_degrees(source, given):
                 raise InputError(
                     f"{source.path}: crs is {given.name}, which is in degrees, but its X and Y are no longitude and "
                     "latitude. Give the CRS that they are in."
                 )
+            assigned = True
             agrees = not own.crs or same_crs(own.crs, given.crs)
             overruled += [source] * (not agrees)
             heights = given.vertical_unit or (own.vertical_unit if agrees else None)
