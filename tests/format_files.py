@@ -7,6 +7,7 @@ import lzf
 import numpy as np
 import pyarrow as pa
 import pye57
+from pye57 import libe57
 
 from tests.support import write_las
 
@@ -55,6 +56,25 @@ def write_e57(path, scans):
     with pye57.E57(str(path), "w") as file:
         for fields, rotation, translation in scans:
             file.write_scan_raw(fields, rotation=np.array(rotation), translation=np.array(translation))
+    return path
+
+
+def write_bare_e57(path, fields):
+    """One scan with nothing but these fields of doubles."""
+    with pye57.E57(str(path), "w") as file:
+        image, buffers = file.image_file, libe57.VectorSourceDestBuffer()
+        scan, prototype = libe57.StructureNode(image), libe57.StructureNode(image)
+        arrays = {name: np.array(values, float) for name, values in fields.items()}
+        for name in arrays:
+            prototype.set(name, libe57.FloatNode(image, 0.0))
+        points = libe57.CompressedVectorNode(image, prototype, libe57.VectorNode(image, True))
+        scan.set("points", points)
+        file.data3d.append(scan)
+        for name, array in arrays.items():
+            buffers.append(libe57.SourceDestBuffer(image, name, array, len(array), True, True))
+        writer = points.writer(buffers)
+        writer.write(len(array))
+        writer.close()
     return path
 
 

@@ -4,6 +4,7 @@ import csv
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,11 @@ import pytest
 from clusterlib import InputError
 from clusterlib.io import source, tabular
 from clusterlib.io.formats import open_source
-from tests.format_files import write_e57, write_ept, write_pcd, write_ply
+from clusterlib.paths import user_path
+from clusterlib.pipeline.survey import open_sources
+from clusterlib.settings import Settings
+from tests.format_files import write_bare_e57, write_e57, write_ept, write_pcd, write_ply
+from tests.services import BUCKET, seaweedfs
 from tests.sources import labelled_copy, survey_of, values
 from tests.support import blobs, patch, reference, write_csv, write_las
 
@@ -79,6 +84,8 @@ def test_pts_of_several_scans_or_without_a_count(tmp_path):
     (path := tmp_path / "a.pts").write_text("2\n1 2 3 -7\n\n4 5 6 8\n0\n1\n7 8 9.5 0\n")
     copy = labelled_copy(path, tmp_path)
     assert values(copy, ["Z", "Intensity", "Scan"]).tolist() == [[3, -7, 0], [6, 8, 0], [9.5, 0, 2]]
+    path.write_text("1\n1,250 2,500 3,125\n")
+    assert values(path).tolist() == [[1.25, 2.5, 3.125]]
     path.write_text("1 2 3\n4 5 6\n")
     assert values(path).tolist() == [[1, 2, 3], [4, 5, 6]]
     for count, message in ((1, "line 3 should be part of a scan's header"), (3, "counts 3 points, and 2 follow")):
@@ -109,6 +116,12 @@ def test_e57_poses_invalid_points_and_fields_that_one_scan_lacks(small_parts, tm
     patch(path, 2000, b"damage")
     with pytest.raises(InputError, match=r"a\.e57: it is damaged"):
         values(path)
+
+
+def test_e57_in_spherical_coordinates_without_a_pose(tmp_path):
+    fields = {"sphericalRange": [2.0, 4], "sphericalAzimuth": [np.pi / 2, np.pi], "sphericalElevation": [0, np.pi / 6]}
+    path = write_bare_e57(tmp_path / "a.e57", fields)
+    np.testing.assert_allclose(values(path), [[0, 2, 0], [-(12**0.5), 0, 2]], 0, 1e-12)
 
 
 @pytest.mark.parametrize("data_type", ["laszip", "binary", "zstandard"])
@@ -204,6 +217,22 @@ def test_public_samples_that_are_not_las_run(run, data):
     assert [len(values(path)) for path in result.files if "zero" not in path.name] == [
         counts[path] for path in sorted(counts, key=str) if counts[path]
     ]
+
+
+@pytest.mark.slow
+def test_public_samples_read_alike_from_s3(data, tmp_path, monkeypatch):
+    with seaweedfs(tmp_path) as environment:
+        for name, value in (environment | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+            monkeypatch.setenv(name, value)
+        bucket = user_path(f"s3://{BUCKET}/formats")
+        for path in filter(Path.is_file, (data / "formats").rglob("*")):
+            (bucket / str(path.relative_to(data / "formats"))).write_bytes(path.read_bytes())
+        (bucket / "copy.parquet").write_bytes(labelled_copy(data / "formats" / "leica.pts", tmp_path).read_bytes())
+        remote, problems = open_sources([str(bucket)], Settings())
+        assert (len(remote), problems) == (len(samples(data)) + 1, [])
+        for path in (each.path for each in remote if each.points != 0):
+            name = str(path).removeprefix(f"{bucket}/").replace("copy.parquet", "leica.pts")
+            np.testing.assert_array_equal(values(path), values(data / "formats" / name))
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from clusterlib.io.las import LasSource
 from clusterlib.io.las_records import decoding
 from clusterlib.io.source import Span, check_dimension_count, damaged, fingerprint, reading, runs
 from clusterlib.io.tabular import TypedSource
-from clusterlib.limits import MOST_CHUNK_POINTS
+from clusterlib.limits import LARGEST_CHUNK_BYTES, MOST_CHUNK_POINTS
 from clusterlib.names import COORDINATES
 
 LARGEST_INDEX_BYTES = 2**26
@@ -55,6 +55,8 @@ class EptSource(TypedSource):
         nodes = _nodes(path, ".json.gz" if compressed == "gzip" else ".json") if points else []
         if (held := sum(count for _, count in nodes)) != points:
             raise damaged(path, f"it counts {points:,} points, and its hierarchy {held:,}")
+        if max((count for _, count in nodes), default=0) * _record(stored).itemsize > LARGEST_CHUNK_BYTES:
+            raise damaged(path, f"it has a node of over {LARGEST_CHUNK_BYTES >> 30} GiB, which is the limit")
         facts: dict[str, Any] = {"dimensions": (), "names": (), "own_names": (), "schema": empty.schema}
         source = cls(
             path=path,

@@ -50,9 +50,13 @@ class ParquetSource(TypedSource):
 
     def tables(self, span: Span) -> Iterator[pa.Table]:
         assert isinstance(span, ParquetSpan)
+        held = 0
         with _opened(self.path) as file:
             for batch in file.iter_batches(part_rows(8 * len(self.names)), span.groups, use_threads=False):
+                held += len(batch)
                 yield pa.Table.from_batches([batch])
+        if held != span.count:
+            raise damaged(self.path, f"its footer counts {span.count:,} rows where it holds {held:,}")
 
 
 @contextmanager

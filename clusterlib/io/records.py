@@ -111,7 +111,8 @@ def counted_rows(path: Path, file: BinaryIO, count: int, width: int) -> Iterator
         start = file.tell()
         if not (data := take_lines(path, file, min(left, part_rows(8 * width)))):
             raise damaged(path, f"it is truncated: a header counts {count:,} points, and {count - left:,} follow")
-        rows = Rows(path, start, data, Dialect(width))
+        # Programs that follow their locale write decimal commas, but none groups the digits.
+        rows = Rows(path, start, data, Dialect(width, decimal="." if b"." in data else ","))
         if len(rows) > left:
             raise damaged(path, "its lines end in more ways than one")
         left -= len(rows)
