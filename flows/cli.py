@@ -10,7 +10,18 @@ from clusterlib.errors import InputError, PointquiltError
 from clusterlib.flows import commands, deliverable_commands, server_commands
 from clusterlib.settings import Settings
 
-_NOT_FOR_TUNE = ("eps", "k", "model", "start", "scope", "halo", "max_components", "labels_only", "tsne", "tile_points")
+_NOT_FOR_TUNE: tuple[str, ...] = (
+    "eps",
+    "k",
+    "model",
+    "start",
+    "scope",
+    "halo",
+    "max_components",
+    "labels_only",
+    "tsne",
+)
+_NOT_FOR_TUNE += ("tile_points", "footprints", "footprint_detail", "settle")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,7 +13,13 @@ from clusterlib.registry import ALGORITHMS, foreign_settings
 from clusterlib.settings import Settings, check_settings
 from clusterlib.units import counted, format_bytes
 
-_ALGORITHM_FILES = {"model.json": "the fitted model, for --model", "dendrogram.csv": "every merge"}
+_OPTIONAL_FILES = {
+    "clusters.csv": "one row a cluster, with its shape and stability (also as Parquet)",
+    "clusters.gpkg": "footprints and centres, for a GIS",
+    "model.json": "the fitted model, for --model",
+    "dendrogram.csv": "every merge",
+    "report.html": "the report: open it in a browser",
+}
 _CONTRADICTIONS = (
     ({"scheduler"}, {"workers", "cluster", "cluster_options", "min_workers", "max_workers"}),
     ({"workers"}, {"min_workers", "max_workers"}),
@@ -128,10 +134,7 @@ def _show_results(summary: dict[str, Any], output: Path) -> None:
         "points": f"{counted(len(summary['files']), 'file')} with ClusterID",
         "summary.json": "counts, scores and settings",
     }
-    if not summary["parameters"]["labels_only"]:
-        listed["clusters.csv"] = "one row a cluster, with its stability (also as Parquet)"
-        listed["report.html"] = "the report: open it in a browser"
-    listed |= {name: content for name, content in _ALGORITHM_FILES.items() if (output / name).exists()}
+    listed |= {name: content for name, content in _OPTIONAL_FILES.items() if (output / name).exists()}
     for name, content in listed.items():
         print(f"  {output / name!s:<{len(str(output)) + 15}} {content}")
     if verdict := summary.get("verdict"):

@@ -1,6 +1,7 @@
 """What our flows add to Prefect's: they find `pointquilt ui`, and a scheduled run gives way instead of failing."""
 
 import functools
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -11,7 +12,7 @@ from prefect.events.worker import EventsWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.states import Cancelled
 
-from clusterlib.errors import BusyError
+from clusterlib.errors import BusyError, PointquiltError
 from clusterlib.flows.local_server import api_url
 from clusterlib.io.arrivals import UnfinishedError
 
@@ -35,7 +36,16 @@ def watched(flow: AnyFlow) -> AnyFlow:
     # Prefect's decorator cannot make a subclass.
     flow.__class__ = cast(Any, _WatchedFlow)
     flow.fn = _giving_way(flow.fn)
+    for name in ("flow_runs", "task_runs", "engine"):
+        logging.getLogger(f"prefect.{name}").addFilter(_without_traceback)
     return flow
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """The message of an expected failure says it all, in the UI's log as on the command line."""
+    if record.exc_info and isinstance(record.exc_info[1], PointquiltError):
+        record.exc_info = None
+    return True
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
 from clusterlib.tasks.progress import announce
 from clusterlib.tasks.stages import inspect_inputs, plain_task
+from clusterlib.units import counted
 
 _SETTLE_SECONDS_WHEN_DEPLOYED = 30
 _PATIENCE = 4  # times `settle`
@@ -37,7 +38,7 @@ def wait_for_files(arrivals: Arrivals, pause: float, deadline: float) -> None:
     announced = False
     while doubts := arrivals.unfinished():
         path, reason = next(iter(doubts.items()))
-        others = f" ({len(doubts) - 1:,} more files are in doubt)" * (len(doubts) > 1)
+        others = f" (also in doubt: {counted(len(doubts) - 1, 'other file')})" * (len(doubts) > 1)
         if time.monotonic() > deadline:
             raise UnfinishedError(
                 f"{path}: it may still be being copied: {reason}{others}. Nothing was changed. Run again when it is "

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -32,8 +33,14 @@ class Ui(NamedTuple):
     url: str
     process: psutil.Process
 
+    def post(self, path, **body):
+        # As Prefect's own client does, try again while the database is busy.
+        while (answer := httpx.post(f"{self.url}/api/{path}", json=body, timeout=60)).status_code == 503:
+            time.sleep(0.2)
+        return answer.raise_for_status().json()
+
     def find(self, things, **filters):
-        return httpx.post(f"{self.url}/api/{things}/filter", json=filters, timeout=60).raise_for_status().json()
+        return self.post(f"{things}/filter", **filters)
 
     def of_run(self, things, run):
         by_id = {"logs": {"flow_run_id": {"any_": [run["id"]]}}} if things == "logs" else {}
@@ -162,7 +169,7 @@ def test_a_work_pool_runs_the_deployment_through_a_worker(ui, home, scheduler, s
         subprocess.run([*PREFECT, *words.split()], env=environment, cwd=tmp_path, check=True, timeout=120)
     (deployment,) = ui.find("deployments", deployments={"name": {"any_": ["survey"]}})
     for _ in range(2):
-        httpx.post(f"{ui.url}/api/deployments/{deployment['id']}/create_flow_run", json={}).raise_for_status()
+        ui.post(f"deployments/{deployment['id']}/create_flow_run")
     worker = [*PREFECT, "worker", "start", "--pool", "pointquilt", "--run-once"]
     subprocess.run(worker, env=environment, cwd=tmp_path, check=True, timeout=240)
     assert len(ui.runs(out, "Completed")) == len(ui.runs(out, "Cancelled")) == 1
@@ -178,11 +185,11 @@ def test_the_server_is_for_this_machine_only(ui):
 
 
 SESSION = """
-import os, sys
+import sys
 from clusterlib.flows import cluster_cloud
 from clusterlib.flows.local_server import api_url, running_port
 from prefect.settings import temporary_settings, PREFECT_API_URL
-survey, out, scheduler, ui = sys.argv[1:]
+survey, out, scheduler = sys.argv[1:]
 settings = {"eps": 0.5, "labels_only": True, "scheduler": scheduler}
 cluster_cloud(survey, out, settings)
 with temporary_settings({PREFECT_API_URL: "http://127.0.0.1:1/api"}):
@@ -200,7 +207,8 @@ def test_runs_find_the_ui_and_do_without_it_once_it_is_killed(ui, home, schedule
     refused = subprocess.run([POINTQUILT, "run", survey / "none.laz", "-o", out], env=environment, timeout=120)
     (failed,) = ui.runs(out, "Failed")
     assert refused.returncode == 2 and "none.laz: no such file" in failed["state"]["message"]
-    command = [sys.executable, "-c", SESSION, survey, out, scheduler, ui.url]
+    assert not any("Traceback" in log["message"] for log in wait_until(lambda: ui.of_run("logs", failed)))
+    command = [sys.executable, "-c", SESSION, survey, out, scheduler]
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as python:
         assert python.stdout.readline() == "first\n" and ui.runs(out, "Completed")
         wait_until(lambda: "publish" in [task["name"] for task in ui.of_run("task_runs", ui.runs(out, "Completed")[0])])
