@@ -4,7 +4,7 @@ _FITTED = ("k", "max_iterations", "tolerance", "model", "start")
 
 # With the settings that mean something to it, besides those that all share.
 ALGORITHMS: dict[str, tuple[str, ...]] = {
-    "dbscan": ("eps", "min_samples", "metric"),
+    "dbscan": ("eps", "min_samples", "metric", "class_groups"),
     "gmm": (*_FITTED, "scope", "covariance", "regularisation", "max_components", "halo", "outlier_distance"),
     "kmeans": _FITTED,
     "hierarchical": ("k", "eps", "linkage", "metric"),

@@ -1,21 +1,26 @@
-"""The stages that bring the points into the store and plan their tiles."""
+"""The stages that bring the points into the store, prepare them and plan their tiles."""
 
-from clusterlib.pipeline import space, tiles
+from clusterlib.pipeline import hints, space, tiles
 from clusterlib.pipeline.ingest import Cloud, ingest
+from clusterlib.pipeline.preparation.steps import STEPS, prepare
 from clusterlib.pipeline.run import Run
 from clusterlib.tasks.progress import announce
 from clusterlib.tasks.stages import stage
 from clusterlib.units import counted
 from clusterlib.workers import Workers
 
+_STAGES = {name: stage(name)(step) for name, step in STEPS.items()}
+
 
 def load_cloud(run: Run, workers: Workers) -> Cloud:
-    return ingest_files(run, workers)
+    return prepare(run, workers, ingest_files(run, workers), _STAGES)
 
 
 @stage("ingest")
 def ingest_files(run: Run, workers: Workers) -> Cloud:
-    return ingest(run, workers)
+    cloud = ingest(run, workers)
+    run.warnings += hints.about_overlap(run, workers, cloud)
+    return cloud
 
 
 @stage("tile")

@@ -25,11 +25,9 @@ from clusterlib.io.las_records import CHUNK_POINTS, compress_chunk
 from clusterlib.io.source import OutputForm
 from clusterlib.names import ADDED_FIELDS, CLUSTER_ID, PROBABILITY, plain
 
-_UNDOCUMENTED, _INT32, _FLOAT32 = 0, 6, 9
-_DESCRIPTORS = {
-    CLUSTER_ID: describe(CLUSTER_ID, _INT32, description="-1 noise, -2 excluded"),
-    PROBABILITY: describe(PROBABILITY, _FLOAT32, description="of the likeliest component"),
-}
+_UNDOCUMENTED = 0
+_DATA_TYPES = {"uint8": 1, "int32": 6, "float32": 9, "float64": 10}
+_DESCRIPTIONS = {CLUSTER_ID: "-1 noise, -2 excluded", PROBABILITY: "of the likeliest component"}
 # laspy takes the bits of larger sizes for flags.
 _MOST_UNDOCUMENTED_BYTES = 7
 _COPY_BYTES = 2**22
@@ -55,7 +53,9 @@ class LabelledCopy:
         for number, start in enumerate(range(described, layout.record_size, _MOST_UNDOCUMENTED_BYTES)):
             size = min(layout.record_size - start, _MOST_UNDOCUMENTED_BYTES)
             self.descriptors += describe(f"ExtraBytes{number or ''}", _UNDOCUMENTED, size)
-        self.descriptors += b"".join(_DESCRIPTORS[name] for name in form.added.names or ())
+        for name in form.added.names or ():
+            data_type = _DATA_TYPES[form.added[name].name]
+            self.descriptors += describe(name, data_type, description=_DESCRIPTIONS.get(name, ""))
 
         vlr = lazrs.LazVlr.new_for_compression(layout.point_format, self.record_size - standard)
         self.laszip = bytes(vlr.record_data()) if form.suffix == ".laz" else b""

@@ -13,12 +13,13 @@ from clusterlib.io.pieces import Catalog
 from clusterlib.io.resumable import Resumable
 from clusterlib.io.source import LabelledPart, OutputForm, Source, Span
 from clusterlib.io.storage import remove
-from clusterlib.io.store import Record
-from clusterlib.names import CLUSTER_ID, EXCLUDED, NOISE
+from clusterlib.io.store import Record, Store
+from clusterlib.names import CLUSTER_ID, DERIVED, EXCLUDED, GROUND, NOISE, OUTLIER
 from clusterlib.pipeline.ingest import Cloud, StoredFile
 from clusterlib.pipeline.labels import LabelRead, Labels, added_fields
 from clusterlib.pipeline.regroup import regroup
 from clusterlib.pipeline.run import Run, check_count
+from clusterlib.prepare.columns import ROW
 from clusterlib.workers import Job, Workers
 
 
@@ -37,10 +38,37 @@ class _Target(NamedTuple):
     fragments: list[Resumable]
 
 
+class _Derived(NamedTuple):
+    """The stored columns that are written out, by name. Preparation stores them unscaled."""
+
+    store: Store
+    positions: dict[str, int]
+
+    def before(self, labels: np.ndarray, piece: str, added: np.dtype) -> np.ndarray:
+        if not self.positions:
+            return labels
+        raw, fields = self.store.read(piece), np.empty(len(labels), added)
+        for name, position in self.positions.items():
+            fields[name][raw[ROW].astype(np.int64)] = raw[position]
+        for name in labels.dtype.names or ():
+            fields[name] = labels[name]
+        return fields
+
+
+def _written_type(name: str) -> str:
+    """What a user's filters make can be any number."""
+    return "u1" if name in (GROUND, OUTLIER) else "<f4" if name in DERIVED else "<f8"
+
+
 def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> LabelledFiles:
     """Write each span of each file on its own, then join the fragments. What a killed run has written is kept."""
     by_row = regroup(run, workers, "Ordering labels", labels.identity, labels.catalog, labels.catalog.count)
-    forms = [OutputForm(_suffix(run, file), added_fields(labels.has_probabilities)) for file in cloud.files]
+    columns, pieces = run.survey.columns, iter(cloud.catalog.pieces)
+    derived = _Derived(run.store, dict(zip(columns.written, columns.positions(columns.written), strict=True)))
+    added = np.dtype(
+        [(name, _written_type(name)) for name in columns.written] + added_fields(labels.has_probabilities).descr
+    )
+    forms = [OutputForm(_suffix(run, file), added) for file in cloud.files]
     names = [f"{POINTS}/{stem}{form.suffix}" for stem, form in zip(run.survey.stems, forms, strict=True)]
     run.output.check_free(names)
     read = partial(LabelRead.of_rows, by_row, labels.lookup, has_probabilities=labels.has_probabilities)
@@ -51,8 +79,8 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
         whole = Resumable(shared / name, shared / "fragments" / f"{number}.json")
         targets.append(_Target(file.source, form, file.bounds, whole, fragments))
         for fragment, (span, parts) in zip(fragments, file.spans, strict=True):
-            reads = [(read(part.first_row, part.piece.count), part.memo) for part in parts]
-            write = partial(_write_span, file.source, span, reads, form)
+            reads = [(read(part.first_row, part.piece.count), part.memo, next(pieces).name) for part in parts]
+            write = partial(_write_span, file.source, span, reads, derived, form)
             call = partial(_write_fragment, write, fragment, whole)
             if len(fragments) == 1:
                 call = partial(whole.once, partial(_write_whole, write, targets[-1]))
@@ -79,15 +107,20 @@ def _suffix(run: Run, file: StoredFile) -> str:
 
 
 def _write_span(
-    source: Source, span: Span, reads: list[tuple[LabelRead, dict[str, Any]]], form: OutputForm, path: Path
+    source: Source,
+    span: Span,
+    reads: list[tuple[LabelRead, dict[str, Any], str]],
+    derived: _Derived,
+    form: OutputForm,
+    path: Path,
 ) -> Record:
     counts = np.zeros(2, np.int64)
 
-    def load(read: LabelRead, memo: dict[str, Any]) -> LabelledPart:
+    def load(read: LabelRead, memo: dict[str, Any], piece: str) -> LabelledPart:
         added = read.in_row_order()
         labels = added[CLUSTER_ID]
         counts[:] += np.count_nonzero(labels != EXCLUDED), np.count_nonzero(labels == NOISE)
-        return LabelledPart(added, memo)
+        return LabelledPart(derived.before(added, piece, form.added), memo)
 
     source.check_unchanged()
     detail = source.write_fragment(span, (load(*part) for part in reads), path, form)

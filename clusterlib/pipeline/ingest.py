@@ -46,7 +46,15 @@ class Cloud(NamedTuple):
     identity: list[str]  # the groups, in order
     files: list[StoredFile]
     catalog: Catalog
-    unplaced: int  # points that are not finite in a clustered dimension, and so in no tile
+    gaps: list[tuple[list[int], int]]  # from `find_gaps`
+
+    @property
+    def unplaced(self) -> int:
+        """The points that are not finite along the catalog's axes, and so in no tile."""
+        return sum(count for missing, count in self.gaps if set(missing) & set(self.catalog.axes))
+
+    def along(self, axes: tuple[int, ...]) -> "Cloud":
+        return self._replace(catalog=Catalog(self.catalog.store, self.catalog.pieces, axes))
 
 
 def ingest(run: Run, workers: Workers) -> Cloud:
@@ -57,7 +65,8 @@ def ingest(run: Run, workers: Workers) -> Cloud:
     jobs = {}
     for file, span in spans:
         source = file.source
-        facts = (str(source.path), source.fingerprint, span.start, span.count, columns.read_from(source), columns.names)
+        read = (columns.read_from(source), columns.ingested)
+        facts = (str(source.path), source.fingerprint, span.start, span.count, *read)
         group = run.group("points", facts, astuple(columns.frame) if columns.frame.changed else None)
         call = partial(_ingest_span, run.store, group, source, span, columns, run.survey.reader)
         jobs[group] = Job(str(source.path), span.count, call)
@@ -69,17 +78,16 @@ def ingest(run: Run, workers: Workers) -> Cloud:
         )
         raise
 
-    row = unplaced = 0
+    row, gaps = 0, []
     for (file, span), record in zip(spans, records, strict=True):
         file.spans.append((span, []))
         for part in record["parts"]:
             piece = Piece.from_record(part["piece"]).shifted(ROW, row)
             file.spans[-1][1].append(StoredPart(row, piece, part["memo"]))
             row += piece.count
-            unplaced += sum(count for missing, count in part["gaps"] if set(missing) & set(columns.axes))
-    cloud = Cloud(
-        list(jobs), files, Catalog(run.store, [p.piece for file in files for p in file.parts], columns.axes), unplaced
-    )
+            gaps += part["gaps"]
+    catalog = Catalog(run.store, [part.piece for file in files for part in file.parts], columns.first_axes)
+    cloud = Cloud(list(jobs), files, catalog, gaps)
     _review(run, cloud)
     return cloud
 
@@ -90,20 +98,21 @@ def _ingest_span(store: Store, group: str, source: Source, span: Span, columns: 
     parts = []
     for number, part in enumerate(source.read(span, [source.spelling(name) or name for name in names], reader)):
         batch = columns.complete(part.batch, names)
-        piece = write_piece(store, f"{group}/{number}", batch, columns.axes)
-        parts.append({"piece": piece, "memo": part.memo, "gaps": _gaps(batch.raw)})
+        piece = write_piece(store, f"{group}/{number}", batch, columns.first_axes)
+        parts.append({"piece": piece, "memo": part.memo, "gaps": find_gaps(batch.raw)})
     source.check_unchanged()
-    return {"columns": columns.names, "parts": parts}
+    return {"columns": columns.ingested, "parts": parts}
 
 
-def _gaps(raw: np.ndarray) -> list[tuple[list[int], int]]:
+def find_gaps(raw: np.ndarray) -> list[tuple[list[int], int]]:
     """Each combination of columns that points lack a value in, and how many do."""
     if raw.dtype.kind != "f":
         return []
     missing = np.isnan(raw)
-    patterns, counts = np.unique((1 << np.arange(len(raw))) @ missing[:, missing.any(axis=0)], return_counts=True)
+    bits = np.ascontiguousarray(np.packbits(missing.compress(missing.any(axis=0), axis=1), axis=0).T)
+    patterns, counts = np.unique(bits.view(f"V{bits.shape[1]}"), return_counts=True)
     return [
-        ([column for column in range(len(raw)) if pattern >> column & 1], count)
+        (np.flatnonzero(np.unpackbits(np.frombuffer(pattern, np.uint8))).tolist(), count)
         for pattern, count in zip(patterns.tolist(), counts.tolist(), strict=True)
     ]
 
@@ -122,13 +131,11 @@ def _review(run: Run, cloud: Cloud) -> None:
             check_count(f"The stored pieces of {file.source.path}", file.points, file.source.points)
     if cloud.catalog.count == 0:
         raise InputError(f"{cloud.files[0].source.path}: there are no points to cluster. Give a file that has some.")
-    if cloud.unplaced:
-        run.warnings.append(
-            f"{cloud.unplaced:,} points lack a finite value in a clustered dimension, and are excluded."
-        )
-
     columns = run.survey.columns
-    if columns.frame.projection:
+    if unplaced := cloud.along(columns.axes).unplaced:
+        run.warnings.append(f"{unplaced:,} points lack a finite value in a clustered dimension, and are excluded.")
+
+    if columns.frame.is_local:
         plane = (columns.names.index("measured X"), columns.names.index("measured Y"))
         distances = np.hypot(*Catalog(run.store, cloud.catalog.pieces, plane).sample())
         if np.count_nonzero(distances > LOCAL_REACH_METRES) > 0.01 * len(distances) + 1:

@@ -49,12 +49,13 @@ class LabelledTile:
 
 def labelled_tiles(run: Run, tiling: Tiling, labels: Labels) -> list[LabelledTile]:
     """Those in which any point takes part."""
-    selection, everything = Selection.of(run.settings), Box.everything(1)
+    selection = Selection.of(run.settings)._replace(with_thinned=labels.thinned is not None)
+    everything = Box.everything(1)
     return [
         LabelledTile(
             tile,
             tiling.read(tile, selection),
-            LabelRead(Catalog(run.store, [piece], BY_ROW).read(everything), labels.lookup),
+            LabelRead(Catalog(run.store, [piece], BY_ROW).read(everything), labels.lookup, labels.has_probabilities),
         )
         for tile, piece in labels.by_tile.items()
     ]

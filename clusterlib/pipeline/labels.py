@@ -3,7 +3,8 @@
 A tile's local labels count from 1, with 0 for noise. Shifted by the tile's offset, they are positions in the lookup.
 """
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +35,24 @@ class Labels:
         self.noise_points: int = record["noise_points"]
         self.has_probabilities = any(tile.get("probabilities") for tile in tiles)
         self.files: list[str] = []  # that the algorithm has staged
-        offsets = np.cumsum([0, *(tile["labels"] + 1 for tile in tiles)])
+        self.largest: int = record.get("largest", 0)  # before any limit on size, and counting a voxel once
+        self.too_small: int = record.get("too_small", 0)  # the points that are noise by min-cluster-size, likewise
+        self.thinned: Labels | None = None  # the labels of the points that were clustered, where others follow them
+        self.offsets = np.cumsum([0, *(tile["labels"] + 1 for tile in tiles)])
+        self._list_pieces(store, dict(enumerate(tiles)))
+
+    def spread(self, identity: str, tiles: Mapping[int, Record]) -> "Labels":
+        """The same clusters, from local labels that the thinned points have too."""
+        other = copy.copy(self)
+        other.identity, other.thinned = identity, self
+        other.noise_points = sum(tile["noise_points"] for tile in tiles.values())
+        other._list_pieces(self.catalog.store, tiles)
+        return other
+
+    def _list_pieces(self, store: Store, tiles: Mapping[int, Record]) -> None:
         self.by_tile = {
-            number: Piece.from_record(tile["piece"]).shifted(_LABEL, offsets[number])
-            for number, tile in enumerate(tiles)
+            number: Piece.from_record(tile["piece"]).shifted(_LABEL, self.offsets[number])
+            for number, tile in tiles.items()
             if tile["piece"]
         }
         self.catalog = Catalog(store, list(self.by_tile.values()), BY_ROW)
@@ -88,6 +103,8 @@ def write_lookup(
         "clusters": int(kept.sum()),
         "id_count": int(lookup.max()) + 1,
         "noise_points": int(local_sizes[lookup == NOISE].sum()),
+        "largest": int(cluster_sizes.max(initial=0)),
+        "too_small": int(cluster_sizes[cluster_sizes < (settings.min_cluster_size or 1)].sum()),
     }
 
 
@@ -110,16 +127,21 @@ class LabelRead(NamedTuple):
 
     def as_stored(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows and `added_fields` of the points that took part."""
+        rows, _, fields = self.with_local_labels()
+        return rows, fields
+
+    def with_local_labels(self) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+        """Between those two, the positions in the lookup, in parts."""
         batches = [batch.values(range(len(batch.raw))).astype(np.int64) for batch in self.read.batches()]
         fields = np.empty(sum(batch.shape[1] for batch in batches), added_fields(self.has_probabilities))
         if not batches:
-            return np.empty(0, np.int64), fields
+            return np.empty(0, np.int64), [], fields
         ranges = [(int(batch[_LABEL].min()), int(batch[_LABEL].max()) + 1) for batch in batches]
         tables = zip(batches, ranges, self.read.store.read_ranges(self.lookup, ranges), strict=True)
         fields[CLUSTER_ID] = np.concatenate([table[0, batch[_LABEL] - start] for batch, (start, _), table in tables])
         if self.has_probabilities:
             fields[PROBABILITY].view(np.int32)[:] = np.concatenate([batch[_PROBABILITY] for batch in batches])
-        return np.concatenate([batch[ROW] for batch in batches]), fields
+        return np.concatenate([batch[ROW] for batch in batches]), [batch[_LABEL] for batch in batches], fields
 
     def in_row_order(self) -> np.ndarray:
         """The `added_fields` of every row in the box."""

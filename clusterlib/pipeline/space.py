@@ -32,8 +32,8 @@ def measure(run: Run, workers: Workers, cloud: Cloud) -> Measured:
     if not space.moves_points:
         return Measured(cloud.identity, space, cloud.catalog, placed)
 
-    group, axes = run.group("images", cloud.identity, cloud.catalog.axes, astuple(space)), cloud.catalog.axes
-    kept = len(run.survey.columns.of_files)
+    axes, kept = cloud.catalog.axes, len(run.survey.columns.names) - 1
+    group = run.group("images", cloud.identity, axes, kept, astuple(space))
     jobs = {
         f"{group}/{n}": Job(
             f"piece {n}", piece.count, partial(_store_images, run.store, piece, kept, axes, space, f"{group}/{n}/0")

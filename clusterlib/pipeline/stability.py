@@ -51,7 +51,7 @@ def plan_resamples(run: Run, workers: Workers, tiling: Tiling, labels: Labels) -
 
 
 def recluster(run: Run, workers: Workers, tiling: Tiling, labels: Labels, plan: Plan) -> Outcome:
-    resample, settings = plan.resample, run.settings
+    resample, settings, labels = plan.resample, run.settings, labels.thinned or labels
     changes: dict[str, Any] = {"seed": resample.seed, "start": None} if plan.kind == "start" else {}
     # A subset must not look unstable merely because it is thinner.
     changes["min_samples"] = resample.thinned(settings.min_samples)

@@ -96,7 +96,9 @@ class TileRead(NamedTuple):
         self, by_row: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The clustered dimensions as the resample moves them, the rows, and which are owned, by where they were."""
-        points, rows = self.load(self.with_halo.axes, by_row)
+        return self.moved(*self.load(self.with_halo.axes, by_row))
+
+    def moved(self, points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         owned = self.box.holds(points)
         if self.resample and self.resample.shift:
             self.resample.move(points, rows)
@@ -114,8 +116,16 @@ def plan_tiles(run: Run, workers: Workers, cloud: Measured) -> Tiling:
             "labels depend on the tiles. Lower --tile-points to that, or raise --memory."
         )
     catalog = regroup(run, workers, "Regrouping", cloud.identity, cloud.catalog, placed)
+    group, tiles = cut_tiles(run, workers, cloud.identity, catalog, placed, tile_points)
+    return Tiling(group, cloud.space, catalog, tiles, in_row_order=catalog is cloud.catalog)
+
+
+def cut_tiles(
+    run: Run, workers: Workers, identity: object, catalog: Catalog, placed: int, tile_points: int
+) -> tuple[str, list[tuple[Box, int]]]:
+    """The store's group, and each tile with its count. `placed` points are finite along the catalog's axes."""
     region_points = max(_REGION_POINTS * 3 // max(len(catalog.axes), 3), int(0.9 * tile_points))
-    group = run.group("tiles", cloud.identity, catalog.axes, tile_points)
+    group = run.group("tiles", identity, catalog.axes, tile_points)
     if placed <= tile_points:
         tiles = [(Box.everything(len(catalog.axes)), placed)]
     else:
@@ -129,13 +139,12 @@ def plan_tiles(run: Run, workers: Workers, cloud: Measured) -> Tiling:
         records = run.run_once(workers, "Tiling", jobs)
         tiles = [(Box(*np.array(sides, float)), count) for record in records for sides, count in record["tiles"]]
     check_count("The tiles", sum(count for _, count in tiles), placed)
-    return Tiling(group, cloud.space, catalog, tiles, in_row_order=catalog is cloud.catalog)
+    return group, tiles
 
 
 def _cut(region: BoxRead, tile_points: int) -> Record:
     tiles = cut_to_size(region.box, region.values(region.axes), tile_points)
-    # As text, because JSON has no infinity.
-    return {"tiles": [([list(map(repr, side.tolist())) for side in box], count) for box, count in tiles]}
+    return {"tiles": [(box.as_text(), count) for box, count in tiles]}
 
 
 def _fit_to_memory(catalog: Catalog, tile_points: int, halo: float, memory: int) -> int:

@@ -1,112 +1,228 @@
 """Which columns the store holds, and which points take part."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from clusterlib.errors import InputError
+from clusterlib.expressions import parse
 from clusterlib.io.source import Batch, Source
-from clusterlib.limits import LARGEST_VALUE
-from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD, plain
+from clusterlib.limits import LARGEST_VALUE, MOST_DIMENSIONS
+from clusterlib.names import (
+    ADDED_FIELDS,
+    CLASSIFICATION,
+    COORDINATES,
+    DERIVED,
+    NOISE_CLASSES,
+    NORMAL,
+    NORMAL_PRODUCTS,
+    RETURNS,
+    WITHHELD,
+    plain,
+)
 from clusterlib.prepare.frame import Frame
+from clusterlib.prepare.recipe import Recipe, choose_filters, choose_recipe
 from clusterlib.settings import Settings, suggestion
+from clusterlib.units import length_in
 
 STANDARD = (*COORDINATES, CLASSIFICATION, WITHHELD)
 XYZ = (0, 1, 2)
+CLASS = STANDARD.index(CLASSIFICATION)
 ROW = -1
+# The files' withheld flag is stored here. Preparation sets it for the points that it excludes or thins away.
+STATE = STANDARD.index(WITHHELD)
+TAKES_PART, LEFT_OUT, THINNED = 0, 1, 2
+
+# The row of the point that stands for a voxel.
+LEADER = "leader's row"
+# A reference must not see the classes that preparation gives.
+_GIVEN_CLASS = "the files' Classification"
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Stored in this order: those of the files, then coordinates as the frame measures them, then the row."""
+    """Stored in this order: those of the files, coordinates as the frame measures them, derived ones, then the row."""
 
     dims: tuple[str, ...]  # the clustered dimensions
     coordinates: tuple[str, ...]  # those that every file has
-    selects_classes: bool
     frame: Frame
     reference: str | None
+    read: tuple[str, ...]  # from the files that have them
+    recipe: Recipe = field(default_factory=Recipe)
+    written: tuple[str, ...] = ()  # derived, and added to the labelled files
+    normal_weight: float = 1.0
 
     @property
     def of_files(self) -> tuple[str, ...]:
-        return (*STANDARD, *sorted({*self.dims, *filter(None, [self.reference])} - set(STANDARD)))
+        return (*STANDARD, *sorted(set(self.read) - set(STANDARD)))
+
+    @property
+    def ingested(self) -> tuple[str, ...]:
+        """Before any preparation, which inserts its columns before the row."""
+        return (*self.of_files, *(f"measured {name}" for name in self.frame.changed), "row")
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.of_files, *(f"measured {name}" for name in self.frame.changed), "row")
+        thinning = (LEADER, *(f"leader's {name}" for name in self.dims)) if self.recipe.voxels else ()
+        return (*dict.fromkeys((*self.ingested[:ROW], *self.recipe.writes, *thinning)), "row")
+
+    def positions(self, names: Sequence[str]) -> tuple[int, ...]:
+        return tuple(map(self.names.index, names))
+
+    def measured(self, names: Sequence[str]) -> tuple[int, ...]:
+        """Positions, where coordinates are those that the frame measures."""
+        return self.positions([f"measured {name}" if name in self.frame.changed else name for name in names])
 
     @property
     def axes(self) -> tuple[int, ...]:
         """The positions of the clustered columns."""
-        return tuple(self.names.index(f"measured {name}" if name in self.frame.changed else name) for name in self.dims)
+        return self.measured(self.dims)
+
+    @property
+    def clustered_axes(self) -> tuple[int, ...]:
+        """After thinning, the values of each point's leader take the place of `axes`."""
+        return tuple(range(len(self.names) - 1))[-len(self.dims) :] if self.recipe.voxels else self.axes
+
+    @property
+    def first_axes(self) -> tuple[int, ...]:
+        """Those that the first tiles are cut along."""
+        if self.recipe.is_spatial:
+            return self.measured(COORDINATES[:2])
+        return tuple(axis for axis in self.axes if axis < len(self.ingested) - 1) or XYZ[:2]
 
     def weights(self, given: Mapping[str, float]) -> list[float] | None:
         """One for each clustered dimension, or None if all are 1."""
         by_name = {plain(name): weight for name, weight in given.items()}
         for name in given:
             if plain(name) not in map(plain, self.dims):
-                raise InputError(f"weights names {name}, which is not clustered. {suggestion(name, self.dims)}")
-        weights = [by_name.get(plain(name), 1.0) for name in self.dims]
+                remedy = "Use --normal-weight." if plain(name) == plain(NORMAL) else suggestion(name, self.dims)
+                raise InputError(f"weights names {name}, which is not clustered. {remedy}")
+        weights = [
+            by_name.get(plain(name), 1.0) * (self.normal_weight if name in NORMAL_PRODUCTS else 1) for name in self.dims
+        ]
         return None if set(weights) == {1.0} else weights
 
     def read_from(self, source: Source) -> list[str]:
         """The columns that `source` supplies. The others hold zeros."""
-        wanted = {
-            *COORDINATES,
-            *self.dims,
-            self.reference,
-            *source.standard_columns,
-            *[CLASSIFICATION] * self.selects_classes,
-        }
+        wanted = {*COORDINATES, *self.read, *source.standard_columns}
         return [name for name in self.of_files if name in wanted and source.spelling(name)]
 
     def complete(self, batch: Batch, names: Sequence[str]) -> Batch:
-        """All the stored columns, from a batch of those named. Rows count from zero."""
+        """All the ingested columns, from a batch of those named. Rows count from zero."""
         count = batch.raw.shape[1]
-        whole = Batch.of(np.zeros((len(self.names), count), np.float64 if self.frame.changed else batch.raw.dtype))
-        positions = [self.names.index(name) for name in names]
+        whole = Batch.of(np.zeros((len(self.ingested), count), np.float64 if self.frame.changed else batch.raw.dtype))
+        positions = list(self.positions(names))
         whole.raw[positions], whole.scales[positions], whole.offsets[positions] = batch
         if whole.raw.dtype.kind == "f":
             whole.raw[np.abs(whole.raw) > LARGEST_VALUE] = np.nan
+        if _GIVEN_CLASS in self.read:
+            whole.raw[self.names.index(_GIVEN_CLASS)] = whole.raw[CLASS]
         if self.frame.changed:
             whole.raw[len(self.of_files) : ROW] = self.frame.measure(whole.values(XYZ))
         whole.raw[ROW] = np.arange(count)
         return whole
 
 
-def check_present(sources: Sequence[Source], names: Sequence[str], remedy: str) -> None:
+def check_present(sources: Sequence[Source], names: Sequence[str], remedy: str, derivable: Sequence[str] = ()) -> None:
     for source in sources:
         for name in names:
             if not source.spelling(name):
                 raise InputError(
-                    f"{source.path}: it has no dimension {name}. {suggestion(name, source.dimensions)} "
+                    f"{source.path}: it has no dimension {name}. {suggestion(name, (*source.dimensions, *derivable))} "
                     f"{remedy}, or leave the file out."
                 )
 
 
+class _Names:
+    """Finds each dimension that the settings name: among the filters' outputs, in every file, or to be derived."""
+
+    def __init__(self, sources: Sequence[Source], filtered: Sequence[str]) -> None:
+        self.sources, self.filtered = sources, filtered
+        self.read: set[str] = set()
+        self.derived: set[str] = set()
+
+    def in_files(self, name: str, remedy: str, derivable: Sequence[str] = ()) -> str:
+        check_present(self.sources, [name], remedy, derivable)
+        spelled = _among(name, STANDARD) or self.sources[0].spelling(name) or name
+        self.read.add(spelled)
+        return spelled
+
+    def anywhere(self, name: str, remedy: str) -> str:
+        if made := _among(name, self.filtered):
+            return made
+        if (derived := _among(name, DERIVED)) and not all(source.spelling(name) for source in self.sources):
+            self.derived.add(derived)
+            return derived
+        return self.in_files(name, remedy, (*self.filtered, *DERIVED[: -len(NORMAL_PRODUCTS)], NORMAL))
+
+    def to_write(self, asked: Sequence[str]) -> tuple[str, ...]:
+        """Those that the labelled files would lack. A file's own values are never replaced."""
+        written = []
+        for name in asked:
+            spelled = self.anywhere(name, "Name a derived dimension in --write-dims")
+            if spelled in self.derived or spelled in self.filtered:
+                owner = next((source.path for source in self.sources if source.spelling(name)), None)
+                if owner or _among(name, ADDED_FIELDS):
+                    raise InputError(
+                        f"write-dims names {name}, and {owner or 'the output'} has its own. Leave it out of write-dims."
+                    )
+                written.append(spelled)
+        return tuple(written)
+
+
+def _among(name: str, known: Sequence[str]) -> str | None:
+    return next((each for each in known if plain(each) == plain(name)), None)
+
+
+def _expanded(dims: Sequence[str]) -> list[str]:
+    return [each for name in dims for each in (NORMAL_PRODUCTS if plain(name) == plain(NORMAL) else [name])]
+
+
 def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) -> Columns:
+    def shared(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if all(source.spelling(name) for source in sources))
+
+    filters = choose_filters(settings, frame.unit, shared(sources[0].dimensions) if settings.filters else ())
+    names = _Names(sources, filters.writes if filters else ())
     has_height = any(source.spelling("Z") for source in sources)
-    asked = settings.dims or COORDINATES[: 3 if has_height else 2]
-    selects_classes = bool(settings.classes or settings.exclude_classes)
-    check_present(sources, asked, "Name the dimensions to cluster with --dims")
-    check_present(sources, [CLASSIFICATION] * selects_classes, "Select no classes")
-    check_present(sources, [settings.reference] if settings.reference else [], "Name another reference")
-    standard = {plain(name): name for name in STANDARD}
-
-    def spelled(name: str) -> str:
-        return standard.get(plain(name)) or sources[0].spelling(name) or name
-
-    dims = tuple(map(spelled, asked))
+    asked = _expanded(settings.dims or COORDINATES[: 3 if has_height else 2])
+    dims = tuple(names.anywhere(name, "Name the dimensions to cluster with --dims") for name in asked)
     if settings.metric == "pearson" and len(dims) < 3:
         raise InputError("Pearson distance needs three dimensions or more: any two correlate perfectly. Add to --dims.")
-    coordinates = tuple(name for name in COORDINATES if all(source.spelling(name) for source in sources))
-    return Columns(dims, coordinates, selects_classes, frame, settings.reference and spelled(settings.reference))
+    where = parse(settings.where) if settings.where else None
+    tested = [names.anywhere(name, "Change --where") for name in where.names] if where else []
+    if where and where.has_lengths and (unlike := set(tested) & set(frame.changed)):
+        raise InputError(
+            f"where has a length with a unit beside {min(unlike)}, which the files do not hold in {frame.unit.name}. "
+            "Write bare numbers: the files' own for X, Y and Z."
+        )
+    written = names.to_write(_expanded(settings.write_dims or ()))
+    reference = settings.reference and names.in_files(settings.reference, "Name another reference")
+
+    recipe = choose_recipe(settings, frame.unit, names.derived, filters)
+    if recipe.is_spatial:
+        needs_height = recipe.ground or recipe.heights or recipe.features
+        check_present(sources, COORDINATES[: 3 if needs_height else 2], "Ask for no preparation")
+    # A file without classes has no point that is marked as noise, so presets can leave those out of any file.
+    if settings.classes or set(settings.exclude_classes) - set(NOISE_CLASSES):
+        check_present(sources, [CLASSIFICATION] * (not recipe.ground and not filters), "Select no classes")
+    if settings.classes or settings.exclude_classes or settings.class_groups or recipe.is_spatial:
+        names.read.add(CLASSIFICATION)
+    names.read.update(RETURNS if recipe.ground else (), filters.reads if filters else ())
+    if reference == CLASSIFICATION and (recipe.ground or filters):
+        names.read.add(reference := _GIVEN_CLASS)
+    if len(names.read | set(recipe.writes)) > MOST_DIMENSIONS + len(STANDARD) + 1:
+        raise InputError(f"The settings use over {MOST_DIMENSIONS} dimensions in all. Name fewer.")
+    weight = length_in(frame.unit, settings.normal_weight or 1)
+    return Columns(dims, shared(COORDINATES), frame, reference, tuple(sorted(names.read)), recipe, written, weight)
 
 
 class Selection(NamedTuple):
     classes: tuple[int, ...] | None
     excluded_classes: tuple[int, ...]
+    with_thinned: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> "Selection":
@@ -114,10 +230,18 @@ class Selection(NamedTuple):
         return cls(classes, tuple(sorted(set(settings.exclude_classes))))
 
     def flags(self, batch: Batch) -> np.ndarray:
-        classes = batch.raw[STANDARD.index(CLASSIFICATION)]
-        chosen = batch.raw[STANDARD.index(WITHHELD)] == 0
+        classes = batch.raw[CLASS]
+        chosen = batch.raw[STATE] != LEFT_OUT if self.with_thinned else batch.raw[STATE] == TAKES_PART
         if self.classes:
             chosen &= np.isin(classes, self.classes)
         if self.excluded_classes:
             chosen &= ~np.isin(classes, self.excluded_classes)
         return chosen
+
+
+def group_numbers(classes: np.ndarray, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    """Each point's class group, from 1, with 0 for the classes that are in none."""
+    numbers = np.zeros(len(classes))
+    for number, group in enumerate(groups, 1):
+        numbers[np.isin(classes, group)] = number
+    return numbers

@@ -45,8 +45,6 @@ class Settings(MachinerySettings, DeliverableSettings, InputSettings, Preparatio
             raise ValueError(
                 "labels-only leaves out all scores, so reference and tsne mean nothing; drop one or the other"
             )
-        if self.scheduler and self.workers:
-            raise ValueError("workers counts local workers, and scheduler uses a cluster's own; give only one")
         return self
 
 

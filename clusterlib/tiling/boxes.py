@@ -17,6 +17,10 @@ class Box(NamedTuple):
     def everything(cls, dimensions: int) -> "Box":
         return cls(np.full(dimensions, -np.inf), np.full(dimensions, np.inf))
 
+    def as_text(self) -> list[list[str]]:
+        """For JSON, which has no infinity."""
+        return [list(map(repr, side.tolist())) for side in self]
+
     def grown(self, width: float) -> "Box":
         """This box with every side moved out by at least `width`, or in when that is negative."""
         outwards = np.copysign(np.inf, width)

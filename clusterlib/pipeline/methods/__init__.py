@@ -35,6 +35,8 @@ class Method(ABC):
     resample_kinds: Sequence[str] = ("subset", "noise")
     # The scale of a resample's noise, where that is not the point spacing.
     neighbour_distance: float | None = None
+    # Quantiles of the distances that eps was estimated from.
+    k_distances: Sequence[float] = ()
 
     def __init__(self, run: Run) -> None:
         self.run, self.settings = run, run.settings

@@ -16,7 +16,10 @@ from clusterlib.pipeline.neighbours import k_distances
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.seams import link_tiles, write_seam
 from clusterlib.pipeline.tiles import TileRead, Tiling
+from clusterlib.prepare.columns import CLASS, group_numbers
 from clusterlib.workers import Job, Workers
+
+_CURVE_POINTS = 200
 
 
 class Dbscan(Method):
@@ -33,12 +36,16 @@ class Dbscan(Method):
         def fill() -> Record:
             distances = self.space.distance(k_distances(self.run, workers, tiling, rank))
             # One heap of identical points, or no point at all, has no scale.
-            return {"eps": estimate_eps(distances) if distances.any() else 1.0}
+            if not distances.any():
+                return {"eps": 1.0}
+            curve = np.quantile(distances, np.linspace(0, 1, _CURVE_POINTS)).tolist()
+            return {"eps": estimate_eps(distances), "k_distances": curve}
 
         group = self.run.group(
             "estimates", tiling.identity, self.selection, rank, self.space.metric, self.settings.seed
         )
-        self.run.eps = self.run.record_once(group, fill)["eps"]
+        record = self.run.record_once(group, fill)
+        self.run.eps, self.k_distances = record["eps"], record.get("k_distances", ())
         self.run.resolved |= {"eps": self.run.eps, "eps_estimated": True}
         self._set_eps(self.run.eps)
         return True
@@ -55,10 +62,12 @@ class Dbscan(Method):
         self.description = f"DBSCAN with {words} and min-samples {self.min_samples}"
 
     def cluster(self, workers: Workers, tiling: Tiling) -> ClusteredTiles:
-        group = self.run.group("labels", "dbscan", tiling.identity, self.selection, self.rule)
+        apart = self.settings.class_groups
+        group = self.run.group("labels", "dbscan", tiling.identity, self.selection, self.rule, apart)
         jobs = {}
         for tile, count in enumerate(tiling.counts):
-            call = partial(_cluster_tile, f"{group}/{tile}", tiling.read(tile, self.selection, self.halo), self.rule)
+            read = tiling.read(tile, self.selection, self.halo)
+            call = partial(_cluster_tile, f"{group}/{tile}", read, self.rule, apart)
             jobs[f"{group}/{tile}"] = Job(f"tile {tile}", count, call)
         return ClusteredTiles(group, self.run.run_once(workers, "Clustering", jobs))
 
@@ -78,13 +87,19 @@ def choose(run: Run) -> Method:
     return Dbscan(run, run.settings.min_samples)
 
 
-def _cluster_tile(group: str, tile: TileRead, rule: Neighbourhood) -> Record:
+def _cluster_tile(group: str, tile: TileRead, rule: Neighbourhood, class_groups: list[list[int]]) -> Record:
     # Only workers pay for loading Numba.
     from clusterlib.algorithms.dbscan.tile import cluster_tile
+    from clusterlib.prepare.groups import cluster_apart
 
     store = tile.with_halo.store
-    points, rows, owned = tile.load_for_clustering()
-    result = cluster_tile(points, rows, tile.box, rule, owned, tile.shift)
+    if class_groups:
+        values, rows = tile.load((*tile.with_halo.axes, CLASS))
+        points, rows, owned = tile.moved(values[:-1], rows)
+        result = cluster_apart(group_numbers(values[-1], class_groups), points, rows, tile.box, rule, owned, tile.shift)
+    else:
+        points, rows, owned = tile.load_for_clustering()
+        result = cluster_tile(points, rows, tile.box, rule, owned, tile.shift)
     store.write(f"{group}/first_rows", result.clusters.first_rows[None])
     store.write(f"{group}/contests", result.clusters.contests.T)
     record = write_local_labels(store, group, result.rows, result.labels, result.clusters.labels)
