@@ -6,32 +6,20 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.core import codec_pipeline
-from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
 
 from clusterlib.errors import DamageError, InputError
 from clusterlib.io import storage
-from clusterlib.paths import is_remote
+from clusterlib.io.arrays import BLOCK_POINTS, METADATA, array_reader, write_array
+
+__all__ = ["BLOCK_POINTS", "FORMAT_VERSION", "Record", "Store", "key_of"]
 
 FORMAT_VERSION = 1
-# An array is one object, read a block at a time.
-BLOCK_POINTS = 16_384
 # An empty group that stays until the next run has finished.
 _DAMAGE_FOUND = "damage/found"
-_METADATA = "zarr.json"
-# Zarr gives this for whatever is missing from a shard. The last row of an array never holds it.
-_ABSENT = -(2**31)
-
-# Where Zarr has it, this pipeline saves a coroutine for every block. The parallelism is Dask's.
-_PIPELINE = {"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline", "codec_pipeline.max_workers": 1}
-_CONFIG = _PIPELINE if hasattr(codec_pipeline, "FusedCodecPipeline") else {}
 
 Record = dict[str, Any]
 
@@ -42,18 +30,6 @@ _WRITTEN: ContextVar[list[str]] = ContextVar("written")
 def key_of(*facts: Any) -> str:
     """A name that changes whenever one of the facts does."""
     return hashlib.sha256(json.dumps([FORMAT_VERSION, *facts], sort_keys=True).encode()).hexdigest()[:20]
-
-
-@lru_cache(maxsize=4096)
-def _open(path: Path, metadata: bytes) -> "zarr.Array[Any]":
-    """Opening takes longer than reading a block. The metadata is in the key because an array can be made again."""
-    return zarr.Array.from_dict(StorePath(_zarr_store(path)), json.loads(metadata))
-
-
-def _zarr_store(path: Path) -> LocalStore | FsspecStore:
-    if not is_remote(path):
-        return LocalStore(path)
-    return FsspecStore.from_url(str(path), dict(storage.filesystem(path).storage_options))
 
 
 @dataclass(frozen=True)
@@ -120,24 +96,7 @@ class Store:
 
     def write(self, name: str, values: np.ndarray) -> None:
         """Write an array of shape (rows, n)."""
-        rows, count = values.shape
-        block = max(min(count, BLOCK_POINTS), 1)
-        # In memory first: an array is two objects, and Zarr would make several more requests around them.
-        objects: dict[str, Any] = {}
-        with zarr.config.set(_CONFIG):
-            array = zarr.create_array(
-                MemoryStore(objects),
-                shape=values.shape,
-                dtype=values.dtype,
-                chunks=(rows, block),
-                shards=(rows, -(-count // block) * block) if count > block else None,
-                fill_value=_ABSENT,
-                compressors=[BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()],
-                config={"write_empty_chunks": True},
-            )
-            array[:] = values
-        for key, content in objects.items():
-            storage.write_bytes(self.path / name / key, content.to_bytes())
+        write_array(self.path / name, values)
         _WRITTEN.get([]).append(name)
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
@@ -145,12 +104,10 @@ class Store:
 
     def read_ranges(self, name: str, ranges: Collection[tuple[int, int | None]]) -> Iterator[np.ndarray]:
         with self._forgetting_damage(name):
-            array = _open(self.path / name, storage.read_bytes(self.path / name / _METADATA))
+            read = array_reader(self.path / name)
         for start, stop in ranges:
             with self._forgetting_damage(name):
-                values = np.asarray(array[:, start:stop])
-                if (values[-1] == _ABSENT).any():
-                    raise ValueError("a chunk is missing")
+                values = read(start, stop)
             yield values
 
     def groups(self) -> list[str]:
@@ -164,7 +121,7 @@ class Store:
     def remove(self, group: str) -> None:
         # Records go first, so that a run that dies here leaves none without its arrays.
         for member in self.members(group):
-            storage.remove(self.path / member / _METADATA)
+            storage.remove(self.path / member / METADATA)
         storage.remove_tree(self.path / group)
 
     def members(self, group: str) -> list[str]:
@@ -183,27 +140,26 @@ class Store:
         return True
 
     def _has_group(self, group: str) -> bool:
-        return storage.file_size(self.path / group / _METADATA) is not None
+        return storage.file_size(self.path / group / METADATA) is not None
 
     def _attributes(self, group: str) -> dict[str, Any]:
         try:
-            return dict(json.loads(storage.read_bytes(self.path / group / _METADATA))["attributes"])
+            return dict(json.loads(storage.read_bytes(self.path / group / METADATA))["attributes"])
         except (FileNotFoundError, KeyError, TypeError, ValueError):
             return {}
 
     def _write_group(self, group: str, attributes: dict[str, Any]) -> None:
         metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        storage.write_bytes(self.path / group / _METADATA, json.dumps(metadata).encode())
+        storage.write_bytes(self.path / group / METADATA, json.dumps(metadata).encode())
 
     @contextmanager
     def _forgetting_damage(self, name: str) -> Iterator[None]:
         """Withdraw the record of a group that fails its checks, so that it is made again."""
         try:
-            with zarr.config.set(_CONFIG):
-                yield
+            yield
         except (FileNotFoundError, KeyError, TypeError, ValueError, RuntimeError) as error:
             with suppress(OSError):  # A reader may lack the right to write.
-                storage.remove((self.path / name).parent / _METADATA)
+                storage.remove((self.path / name).parent / METADATA)
                 self.make_group(_DAMAGE_FOUND)
             raise DamageError(
                 f"{self.path / name}: damaged ({error}). Run the clustering again to rebuild it."
