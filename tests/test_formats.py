@@ -13,6 +13,7 @@ import pytest
 from clusterlib import InputError
 from clusterlib.io import source, tabular
 from clusterlib.io.formats import open_source
+from clusterlib.io.storage import write_bytes
 from clusterlib.paths import user_path
 from clusterlib.pipeline.survey import open_sources
 from clusterlib.settings import Settings
@@ -222,12 +223,14 @@ def test_public_samples_that_are_not_las_run(run, data):
 @pytest.mark.slow
 def test_public_samples_read_alike_from_s3(data, tmp_path, monkeypatch):
     with seaweedfs(tmp_path) as environment:
+        # A client that is kept would go on using this server's port in other tests.
+        monkeypatch.setattr("s3fs.S3FileSystem._cache", {})
         for name, value in (environment | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
             monkeypatch.setenv(name, value)
         bucket = user_path(f"s3://{BUCKET}/formats")
         for path in filter(Path.is_file, (data / "formats").rglob("*")):
-            (bucket / str(path.relative_to(data / "formats"))).write_bytes(path.read_bytes())
-        (bucket / "copy.parquet").write_bytes(labelled_copy(data / "formats" / "leica.pts", tmp_path).read_bytes())
+            write_bytes(bucket / str(path.relative_to(data / "formats")), path.read_bytes())
+        write_bytes(bucket / "copy.parquet", labelled_copy(data / "formats" / "leica.pts", tmp_path).read_bytes())
         remote, problems = open_sources([str(bucket)], Settings())
         assert (len(remote), problems) == (len(samples(data)) + 1, [])
         for path in (each.path for each in remote if each.points != 0):

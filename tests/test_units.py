@@ -60,7 +60,7 @@ def test_degrees_over_map_coordinates_are_set_aside(run, tmp_path):
 def test_files_must_share_a_crs_however_it_is_written(run, tmp_path):
     keys = write_las(tmp_path / "keys.laz", blobs(), crs="EPSG:25832", point_format=1)
     wkt = write_las(tmp_path / "wkt.laz", blobs(), crs="EPSG:25832+7837")
-    assert run([keys, wkt], eps=0.5).summary["warnings"] == []
+    assert survey_of(keys, wkt).notes == []
     other = write_las(tmp_path / "other.laz", blobs(), crs="EPSG:25833")
     with pytest.raises(InputError, match=r"keys\.laz.*zone 32N.*other\.laz.*zone 33N.*--reproject EPSG:25832"):
         run([keys, other], eps=0.5)
