@@ -14,8 +14,10 @@ from clusterlib.pipeline.deliver import LabelledFiles
 from clusterlib.pipeline.evaluate import Scores
 from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.labels import Labels
+from clusterlib.pipeline.report import write_report
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import Tiling
+from clusterlib.report.verdict import judge
 from clusterlib.report.views import Views
 
 
@@ -64,6 +66,9 @@ def publish(
         },
     )
     summary = _summary(run, cloud, tiling, labels, files, assessment)
+    if assessment.views:
+        summary["verdict"] = judge(summary, assessment.table)
+        assessment.files.append(write_report(run, summary, assessment.table, assessment.views, assessment.projected))
     run.output.publish(run.key, [*files.names, *assessment.files, *labels.files], group, summary)
     run.store.keep_only(run.groups)
     return summary

@@ -19,7 +19,7 @@ _HUES = (
 ).split()
 _HEIGHTS = ((52, 58, 140), (41, 120, 190), (43, 174, 168), (128, 201, 104), (240, 214, 80), (240, 140, 60))
 _HEIGHT_STEPS = 21
-_EXCLUDED, _NOISE, _DOMINANT, _UNKNOWN = "#dcdfe3", "#565d68", "#b9c4cf", "#a59fb0"
+_EXCLUDED, _NOISE, _DOMINANT, _UNKNOWN = "#dcdfe3", "#6f7783", "#b9c4cf", "#a59fb0"
 # The standard classes of LAS.
 _CLASSES = {
     0: ("Never classified", "#b9bec6"),
@@ -70,6 +70,11 @@ def cluster_colours(ids: np.ndarray) -> np.ndarray:
     """Red, green and blue, of shape (n, 3). Noise and excluded points are grey."""
     colouring = by_cluster()
     return np.asarray(as_rgb(colouring.colours)[colouring.choose(Marks(ids, ids, ids))])
+
+
+def cluster_swatches(ids: np.ndarray, dominant: int | None) -> list[str]:
+    colouring = by_cluster(dominant)
+    return [colouring.colours[number] for number in colouring.choose(Marks(ids, ids, ids))]
 
 
 def as_rgb(colours: Sequence[str]) -> np.ndarray:

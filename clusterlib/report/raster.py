@@ -68,7 +68,8 @@ class Raster(NamedTuple):
             return np.full(self.keys.shape, 0.75, np.float32)
         width, _, depth = self.window.lengths
         heights = self._levels().astype(np.float32) * np.float32(depth / _LEVELS / width * self.keys.shape[1])
-        heights[self.keys == 0] = np.nan
+        # Lone noise would cast shadows larger than itself.
+        heights[(self.keys == 0) | (self.keys >> _LAYER == _NOISE_LAYER)] = np.nan
         padded, (rows, columns) = np.pad(heights, 3, constant_values=np.nan), heights.shape
 
         def rise(down: int, right: int) -> np.ndarray:

@@ -61,6 +61,8 @@ class Views:
             "low": window.low.tolist(),
             "high": window.high.tolist(),
             "scales": window.scales.tolist(),
+            "pixels": self.raster.keys.size,
+            "columns": window.shape[1],
             "wraps": window.wraps,
             "dominant": self.dominant,
             "outlines": self.outlines.reshape(-1, 4).tolist(),

@@ -73,7 +73,7 @@ def choose_window(
     low, high = (low + high) / 2 - halves, (low + high) / 2 + halves
 
     width, height = ((high - low) * scales)[:2]
-    pixels = np.clip(count / _POINTS_A_PIXEL, _FEWEST_PIXELS, _MOST_PIXELS)
+    pixels = np.clip(count * _crowding(values[:2, : sample.shape[1]], low, high) / _POINTS_A_PIXEL, _FEWEST_PIXELS, _MOST_PIXELS)
     rows = round(float(np.sqrt(pixels * np.clip(height / width, 1 / _MOST_ASPECT, _MOST_ASPECT))))
     return Window(names, frame and frame.unit.name, low, high, scales, (rows, int(pixels / rows)), wraps)
 
@@ -90,6 +90,15 @@ def coordinate_scales(frame: Frame, points: np.ndarray) -> np.ndarray:
         found = np.hypot(*(measured[:, 1:] - measured[:, :1])) / step
         scales[:2] = found if (found > 0).all() else 1
     return scales[: len(points)]
+
+
+def _crowding(sample: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
+    """How much denser than the window's average most points lie, as they do near a terrestrial scanner."""
+    sample = sample[:, :: sample.shape[1] // 20_000 + 1]
+    sample = sample.compress(((sample > low[:2, None]) & (sample < high[:2, None])).all(axis=0), axis=1)
+    side = int(np.clip(np.sqrt(sample.shape[1] / 20), 1, 32))
+    cells = [1, side] @ ((sample - low[:2, None]) / (high - low)[:2, None] * side).astype(int)
+    return float(np.clip(np.quantile(np.bincount(cells)[cells], 0.25) * side**2 / len(cells), 1, 12)) if side > 1 else 1
 
 
 def _without_strays(sample: np.ndarray, values: np.ndarray, scales: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
