@@ -1,6 +1,5 @@
 """The stage that gathers what the report shows."""
 
-from clusterlib.io.tables import read_table
 from clusterlib.pipeline import publish, tiles, views
 from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.labels import Labels
@@ -13,7 +12,5 @@ from clusterlib.workers import Workers
 def draw_views(
     run: Run, workers: Workers, cloud: Cloud, tiling: tiles.Tiling, labels: Labels, assessment: publish.Assessment
 ) -> None:
-    if not assessment.table:
-        assessment.table = {name: column.to_numpy() for name, column in read_table(run.staging).items()}
     assessment.views = views.draw_views(run, workers, tiling, labels, assessment.table)
     assessment.files.append(views.write_preview(run, labels, assessment.views))

@@ -107,7 +107,10 @@ def _scores(title: str, note: str, table: Table, column: str, lowest: float, col
         chart["layout"]["yaxis"]["range"] = [lowest * bool((values < 0).any()), 1.02]
         return chart
     edges = np.linspace(lowest, 1, 21).round(2)
-    counts, middles = np.histogram(np.clip(values[~np.isnan(values)], lowest, 1), edges)[0], edges[1:] / 2 + edges[:-1] / 2
+    counts, middles = (
+        np.histogram(np.clip(values[~np.isnan(values)], lowest, 1), edges)[0],
+        edges[1:] / 2 + edges[:-1] / 2,
+    )
     bars = {"type": "bar", "x": middles.tolist(), "y": counts.tolist(), "hovertemplate": "%{y:,}<extra></extra>"}
     bars |= {"marker": {"color": [colours[number] for number in grade(middles)]}}
     return _chart(title, note, [bars], title, "Clusters", {"range": [lowest, 1]}, _count_axis(counts, log=False))
@@ -126,7 +129,9 @@ def _count_axis(counts: np.ndarray, log: bool = True) -> dict[str, Any]:
 
 
 def _brief(count: int) -> str:
-    return next((f"{count // size}{letter}" for size, letter in ((10**6, "M"), (1000, "k")) if count >= size), f"{count}")
+    return next(
+        (f"{count // size}{letter}" for size, letter in ((10**6, "M"), (1000, "k")) if count >= size), f"{count}"
+    )
 
 
 def _chart(title: str, note: str, traces: Sequence[Mapping[str, Any]], x: str, y: str, *axes: dict[str, Any]) -> Chart:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterlib.classes import class_name
 from clusterlib.names import EXCLUDED, NOISE
 from clusterlib.report.raster import Marks
 
@@ -13,32 +14,48 @@ STABLE, UNSTABLE = 0.75, 0.5
 GRADES = (("#d6453d", f"Unstable (below {UNSTABLE})"), ("#f0b23e", "Doubtful"), ("#2f9e8f", f"Stable (from {STABLE})"))
 
 # Consecutive IDs are often neighbours, so consecutive hues differ widely.
-_HUES = (
-    "#3b82d6 #f28e2b #45ab5a #e0524f #9a6fd0 #edc33a #27b3b8 #e873b0 #93c13d "
-    "#b5714a #5f63d8 #ff9f80 #1f8f78 #c34a8c #79bdf0 #c9962b #c59be8 #7dd6a4"
-).split()
+_HUES = [
+    "#3b82d6",
+    "#f28e2b",
+    "#45ab5a",
+    "#e0524f",
+    "#9a6fd0",
+    "#edc33a",
+    "#27b3b8",
+    "#e873b0",
+    "#93c13d",
+    "#b5714a",
+    "#5f63d8",
+    "#ff9f80",
+    "#1f8f78",
+    "#c34a8c",
+    "#79bdf0",
+    "#c9962b",
+    "#c59be8",
+    "#7dd6a4",
+]
 _HEIGHTS = ((52, 58, 140), (41, 120, 190), (43, 174, 168), (128, 201, 104), (240, 214, 80), (240, 140, 60))
 _HEIGHT_STEPS = 21
 _EXCLUDED, _NOISE, _DOMINANT, _UNKNOWN = "#dcdfe3", "#6f7783", "#b9c4cf", "#a59fb0"
-# The standard classes of LAS.
+# By LAS class.
 _CLASSES = {
-    0: ("Never classified", "#b9bec6"),
-    1: ("Unclassified", "#9aa1ab"),
-    2: ("Ground", "#d2b98f"),
-    3: ("Low vegetation", "#bfdc84"),
-    4: ("Medium vegetation", "#7dbf5c"),
-    5: ("High vegetation", "#3a9450"),
-    6: ("Building", "#dd6650"),
-    7: ("Low noise", "#d048c0"),
-    9: ("Water", "#4a9be0"),
-    10: ("Rail", "#7a5a48"),
-    11: ("Road surface", "#6c7480"),
-    13: ("Guard wire", "#f5dc60"),
-    14: ("Conductor", "#f2b01e"),
-    15: ("Transmission tower", "#7b5fd0"),
-    16: ("Wire connector", "#e88a2a"),
-    17: ("Bridge deck", "#58b8c0"),
-    18: ("High noise", "#f078d0"),
+    0: "#b9bec6",
+    1: "#9aa1ab",
+    2: "#d2b98f",
+    3: "#bfdc84",
+    4: "#7dbf5c",
+    5: "#3a9450",
+    6: "#dd6650",
+    7: "#d048c0",
+    9: "#4a9be0",
+    10: "#7a5a48",
+    11: "#6c7480",
+    13: "#f5dc60",
+    14: "#f2b01e",
+    15: "#7b5fd0",
+    16: "#e88a2a",
+    17: "#58b8c0",
+    18: "#f078d0",
 }
 _MOST_CLASSES = 20
 
@@ -99,14 +116,10 @@ def by_class(counts: np.ndarray) -> Colouring:
     shown = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_CLASSES)]).tolist()
     table = np.full(256, len(shown), np.uint8)
     table[shown] = range(len(shown))
-    colours = [_CLASSES[code][1] if code in _CLASSES else _HUES[code % len(_HUES)] for code in shown]
-    words = [*map(class_name, shown), "Other classes"]
+    colours = [_CLASSES.get(code, _HUES[code % len(_HUES)]) for code in shown]
+    words = [*(class_name(code).capitalize() for code in shown), "Other classes"]
     legend: list[tuple[str, Sequence[int]]] = [(name, [number]) for number, name in enumerate(words)]
     return Colouring("Class", [*colours, _UNKNOWN], legend, lambda marks: table[marks.classes])
-
-
-def class_name(code: int) -> str:
-    return f"{_CLASSES[code][0]} ({code})" if code in _CLASSES else f"Class {code}"
 
 
 def by_height(low: float, high: float) -> Colouring:

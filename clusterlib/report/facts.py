@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from clusterlib.classes import class_name
 from clusterlib.report.charts import numbers
-from clusterlib.report.colours import GRADES, class_name, cluster_swatches, grade
+from clusterlib.report.colours import GRADES, cluster_swatches, grade
 from clusterlib.report.listing import Table, choose_rows
 from clusterlib.report.window import Window
 from clusterlib.report.wording import number, percent, shortened, symbol
@@ -63,13 +64,15 @@ def cluster_rows(table: Table, window: Window, unit: str, dominant: int | None) 
     return {
         "columns": columns,
         "bounds": [numbers(table[name][rows]) for name in ends],
-        "lists": [{"name": name, "rows": np.searchsorted(rows, own).tolist()} for name, own in lists.items() if len(own)],
+        "lists": [
+            {"name": name, "rows": np.searchsorted(rows, own).tolist()} for name, own in lists.items() if len(own)
+        ],
     }
 
 
 def _cell(name: str, value: float, window: Window) -> str:
     if name == "dominant_class":
-        return class_name(int(value))
+        return class_name(int(value)).capitalize()
     if name in ("points", "reference"):
         return f"{value:,.0f}" if name == "points" else f"{value:.0f}"
     if name.startswith("centroid"):
@@ -77,7 +80,7 @@ def _cell(name: str, value: float, window: Window) -> str:
         return f"{value:.{7 if in_degrees else 2}f}" if 1e-3 < window.lengths[0] < 1e12 else f"{value:.6g}"
     if _COLUMNS[name][1] and not 0 < value < 0.1 and value < 1e12:
         return f"{value:,.{2 if value < 10 else 1 if value < 1000 else 0}f}"
-    return f"{value:.2g}" if _COLUMNS[name][1] else f"{value:.2f}"
+    return f"{value:.2g}" if _COLUMNS[name][1] else f"{value:z.2f}"
 
 
 def headline_figures(summary: Mapping[str, Any], stable: int | None) -> list[tuple[str, str]]:

@@ -22,9 +22,9 @@ _PAPER, _INK = 255, 254
 def paint(raster: Raster, colourings: Sequence[Colouring]) -> list["Image"]:
     from PIL import Image
 
-    raster = raster.filled()
+    raster = raster.filled
     marks, empty = raster.marks(), raster.keys == 0
-    shades = np.clip(raster.light() * _SHADES, 0, _SHADES - 1).astype(np.uint8)
+    shades = np.clip(raster.light * _SHADES, 0, _SHADES - 1).astype(np.uint8)
     images = []
     for colouring in colourings:
         indices = colouring.choose(marks) * np.uint8(_SHADES) + shades

@@ -1,5 +1,7 @@
 """The top view. A pixel holds one number that describes its foremost point, so that rasters merge by their maximum."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +41,8 @@ def pixel_keys(window: Window, marks: Marks, lots: np.ndarray, dominant: int | N
     return keys
 
 
-class Raster(NamedTuple):
+@dataclass(frozen=True)
+class Raster:
     window: Window
     keys: np.ndarray  # (rows, columns)
 
@@ -49,19 +52,21 @@ class Raster(NamedTuple):
         ids = self.keys.astype(np.int32) + EXCLUDED
         return Marks(ids, (self.keys >> _CLASS).astype(np.uint8), low + self._levels() * ((high - low) / _LEVELS))
 
+    @cached_property
     def filled(self) -> "Raster":
         """Empty pixels take after a neighbour, which closes the gaps of a scan and makes lone points visible."""
         padded = np.pad(self.keys, 1)
         around = np.maximum(
             np.maximum(padded[:-2, 1:-1], padded[2:, 1:-1]), np.maximum(padded[1:-1, :-2], padded[1:-1, 2:])
         )
-        return self._replace(keys=np.where(self.keys == 0, around, self.keys))
+        return replace(self, keys=np.where(self.keys == 0, around, self.keys))
 
     def halved(self) -> "Raster":
         keys = np.pad(self.keys, [(0, side % 2) for side in self.keys.shape])
         keys = np.maximum(keys[::2], keys[1::2])
-        return self._replace(keys=np.maximum(keys[:, ::2], keys[:, 1::2]))
+        return replace(self, keys=np.maximum(keys[:, ::2], keys[:, 1::2]))
 
+    @cached_property
     def light(self) -> np.ndarray:
         """From 0 to 1, and 0.75 on level ground: sun from the north-west, and shade beside whatever is higher."""
         if not self.window.has_relief:
@@ -80,6 +85,19 @@ class Raster(NamedTuple):
         sun = rise(1, 0) + rise(0, 1) - rise(-1, 0) - rise(0, -1)
         above = sum(np.maximum(rise(*step), 0) for step in ((-3, -3), (-2, 0), (0, -2), (1, 1)))
         return np.asarray(0.75 + 0.25 * sun / (np.abs(sun) + 2.5) - 0.5 * above / (above + 25))
+
+    def light_at(self, points: np.ndarray) -> np.ndarray:
+        """That of each point's pixel, and less the deeper the point lies below it, as walls and stems do."""
+        window = self.window
+        pixels = window.pixels(points)
+        inside = np.flatnonzero(pixels < self.keys.size)
+        light = np.full(len(pixels), 0.75)
+        if window.has_relief:
+            tops = (self.keys.ravel()[pixels[inside]] >> _HEIGHT & _LEVELS) / _LEVELS
+            shares = (points[2, inside] - window.low[2]) / (window.high[2] - window.low[2])
+            depths = np.maximum(tops - shares, 0) * window.lengths[2] / window.lengths[0] * window.shape[1]
+            light[inside] = self.light.ravel()[pixels[inside]] - 0.3 * depths / (depths + 12)
+        return light
 
     def _levels(self) -> np.ndarray:
         return self.keys >> _HEIGHT & _LEVELS

@@ -62,7 +62,8 @@ def _noise(summary: Mapping[str, Any], taking_part: int) -> _Finding:
 def _fusion(summary: Mapping[str, Any], table: Table) -> list[_Finding]:
     """Where the number of clusters was asked for, uneven sizes are no warning sign."""
     sizes, parameters = table["points"], summary["parameters"]
-    if parameters.get("k") or sizes.max() <= _FUSED_SHARE * sizes.sum() or 1 < len(sizes) < 4:
+    # Of two or three clusters one holds over half quite naturally.
+    if parameters.get("k") or sizes.max() <= max(_FUSED_SHARE, min(2 / len(sizes), 0.9)) * sizes.sum():
         return []
     sentence = (
         f"Cluster {table['cluster_id'][sizes.argmax()]} alone holds {percent(sizes.max(), sizes.sum())} of the "

@@ -13,6 +13,8 @@ from clusterlib.report.sketch import Plan, Sketch
 from clusterlib.report.wording import plot_text, shortened, symbol
 
 MOST_OUTLINES = 5000
+# Between the four shades of the 3D view, from the darkest.
+_SHADE_LIMITS = (0.42, 0.62, 0.82)
 
 
 class Views:
@@ -72,6 +74,7 @@ class Views:
                 for axis, low, span in zip(sample.values, window.low, spans, strict=True)
             ],
             "ids": _packed(sample.ids.astype("<i4")),
+            "shades": _packed(np.digitize(self.raster.filled.light_at(sample.values), _SHADE_LIMITS).astype(np.uint8)),
             "inOverview": _packed(sample.in_overview),
             "colourings": [self._colouring(colouring) for colouring in self.colourings],
         }

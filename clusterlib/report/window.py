@@ -73,7 +73,9 @@ def choose_window(
     low, high = (low + high) / 2 - halves, (low + high) / 2 + halves
 
     width, height = ((high - low) * scales)[:2]
-    pixels = np.clip(count * _crowding(values[:2, : sample.shape[1]], low, high) / _POINTS_A_PIXEL, _FEWEST_PIXELS, _MOST_PIXELS)
+    pixels = np.clip(
+        count * _crowding(values[:2, : sample.shape[1]], low, high) / _POINTS_A_PIXEL, _FEWEST_PIXELS, _MOST_PIXELS
+    )
     rows = round(float(np.sqrt(pixels * np.clip(height / width, 1 / _MOST_ASPECT, _MOST_ASPECT))))
     return Window(names, frame and frame.unit.name, low, high, scales, (rows, int(pixels / rows)), wraps)
 

@@ -49,6 +49,3 @@ async function unpack(packed, Type) {
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return new Type(await new Response(stream).arrayBuffer());
 }
-
-// Whether the axis holds degrees, where it otherwise holds lengths or an attribute.
-const isAngle = (axis) => Boolean(VIEW.unit) && axis < 2 && VIEW.scales[1] > 1000;

@@ -3,7 +3,14 @@
 
 const NAMES = ["x", "y", "z"].slice(0, VIEW.names.length);
 const IN_3D = NAMES.length === 3;
-const SURROUNDINGS = -1;
+const SURROUNDINGS = 255;
+// Plotly lights no points, so each colour comes in these strengths.
+const SHADES = [0.66, 0.83, 1, 1.1];
+
+function shaded(colour, shade) {
+  const channels = [1, 3, 5].map((at) => Math.min(Math.round(parseInt(colour.slice(at, at + 2), 16) * shade), 238));
+  return `rgb(${channels})`;
+}
 
 class Scene {
   constructor() {
@@ -17,6 +24,7 @@ class Scene {
   async start() {
     this.shares = await Promise.all(VIEW.shares.map((packed) => unpack(packed, Float32Array)));
     this.ids = await unpack(VIEW.ids, Int32Array);
+    this.shades = await unpack(VIEW.shades, Uint8Array);
     this.inOverview = await unpack(VIEW.inOverview, Uint8Array);
     this.chosen = await Promise.all(VIEW.colourings.map((each) => unpack(each.chosen, Uint8Array)));
     // WebGL has float32 only, so a map is drawn in lengths from its lowest corner. True heights fit as they are.
@@ -83,30 +91,47 @@ class Scene {
     const margin = Math.max(0.35 * size, (6 * lengths[0]) / VIEW.columns);
     return ranges.map(([low, high], axis) => {
       const own = margin / lengths[axis];
-      return [Math.max(low - own, Math.min(low - own / 20, 0)), Math.min(high + own, Math.max(high + own / 20, 1))];
+      // Further down, so that a roof or a crown is seen above its ground.
+      const below = axis === 2 && VIEW.unit ? 4 * own : own;
+      return [Math.max(low - below, Math.min(low - own / 20, 0)), Math.min(high + own, Math.max(high + own / 20, 1))];
     });
   }
 
-  // One trace a colour, which Plotly draws much sooner than a colour for each point.
-  traces(ranges) {
-    const groups = new Map();
+  visiblePoints(ranges) {
     const chosen = this.chosen[this.colouring];
-    const inside = (point) => ranges.every(([low, high], n) => this.shares[n][point] >= low && this.shares[n][point] <= high);
-    this.ids.forEach((id, point) => {
-      const own = id === this.cluster;
-      if (!own && (this.hidden.has(chosen[point]) || !(this.cluster !== null || this.inOverview[point]) || !inside(point))) return;
-      const key = own || this.cluster === null ? chosen[point] : SURROUNDINGS;
+    const inside = (point) =>
+      ranges.every(([low, high], axis) => this.shares[axis][point] >= low && this.shares[axis][point] <= high);
+    const wanted = (point) => (this.cluster !== null || this.inOverview[point]) && !this.hidden.has(chosen[point]);
+    return [...this.ids.keys()].filter((point) => this.ids[point] === this.cluster || (wanted(point) && inside(point)));
+  }
+
+  // One trace a shade of a colour, which Plotly draws much sooner than a colour for each point.
+  traces(points) {
+    const colours = [...VIEW.colourings[this.colouring].colours];
+    // The dominant cluster is grey, like surroundings.
+    if (this.cluster !== null && this.cluster === VIEW.dominant && !this.colouring) colours.fill("#5b8fc7");
+    colours[SURROUNDINGS] = "#ccd2d9";
+    const groups = new Map(points.length ? [] : [[0, []]]);
+    let prominent = 1;
+    for (const point of points) {
+      const own = this.cluster === null || this.ids[point] === this.cluster;
+      const key = (own ? this.chosen[this.colouring][point] : SURROUNDINGS) * SHADES.length + this.shades[point];
       (groups.get(key) || groups.set(key, []).get(key)).push(point);
-    });
-    const count = [...groups].reduce((sum, [key, members]) => sum + (key === SURROUNDINGS ? 0 : members.length), 0);
-    const size = Math.min(Math.max(11 / count ** 0.17, 1.5), 6) * (IN_3D ? 1 : 1.9);
-    const colours = VIEW.colourings[this.colouring].colours;
-    const colourOf = (key) => (this.cluster !== null && this.cluster === VIEW.dominant && !this.colouring ? "#5f7f9f" : colours[key]);
-    const traces = [...groups].sort(([a], [b]) => (a === SURROUNDINGS ? -1 : b === SURROUNDINGS ? 1 : b - a));
-    return (traces.length ? traces : [[SURROUNDINGS, []]]).map(([key, members]) => {
-      const trace = { type: IN_3D ? "scatter3d" : "scattergl", mode: "markers", hoverinfo: "none", meta: { members: Int32Array.from(members) } };
-      trace.name = key === SURROUNDINGS ? "surroundings" : "points";
-      trace.marker = key === SURROUNDINGS ? { color: "#c3cad3", size: Math.min(size, IN_3D ? 2 : 4) } : { color: colourOf(key), size };
+      prominent += own;
+    }
+    const size = Math.min(Math.max(11 / prominent ** 0.17, 1.5), 6) * (IN_3D ? 1 : 1.9);
+    // Greys have the highest numbers, and go behind.
+    return [...groups].sort(([a], [b]) => b - a).map(([key, members]) => {
+      const colour = Math.floor(key / SHADES.length);
+      const around = colour === SURROUNDINGS;
+      const trace = {
+        type: IN_3D ? "scatter3d" : "scattergl",
+        name: around ? "surroundings" : "points",
+        mode: "markers",
+        hoverinfo: "none",
+        meta: { members: Int32Array.from(members) },
+        marker: { color: shaded(colours[colour], SHADES[key % SHADES.length]), size: around ? 0.7 * size : size },
+      };
       this.axes.forEach(({ start, span }, axis) => {
         trace[NAMES[axis]] = Float64Array.from(members, (point) => start + this.shares[axis][point] * span);
       });
@@ -116,6 +141,11 @@ class Scene {
 
   draw() {
     const ranges = this.ranges();
+    const points = this.visiblePoints(ranges);
+    if (IN_3D && points.length) {
+      const lowest = points.reduce((low, point) => Math.min(low, this.shares[2][point]), Infinity);
+      ranges[2][0] = Math.max(ranges[2][0], lowest - 0.02 * (ranges[2][1] - ranges[2][0]));
+    }
     const axes = {};
     const lengths = ranges.map(([low, high], axis) => {
       const { start, span, scale } = this.axes[axis];
@@ -130,7 +160,7 @@ class Scene {
     const layout = { ...LAYOUT, uirevision: `view ${this.revision}` };
     if (IN_3D) {
       const diagonal = Math.hypot(...lengths);
-      const [x, y, z] = lengths.map((length) => (2 * length) / diagonal);
+      const [x, y, z] = lengths.map((length) => ((1.95 - 0.6 * (lengths[2] / diagonal)) * length) / diagonal);
       axes.zaxis.nticks = Math.max(Math.round(8 * z), 2);
       const camera = { eye: { x: -0.75, y: -1.65, z: 1.15 }, center: { x: 0, y: 0, z: -0.14 } };
       Object.assign(layout, { margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { ...axes, aspectratio: { x, y, z }, camera, dragmode: "turntable" } });
@@ -139,6 +169,6 @@ class Scene {
       if (VIEW.unit) layout.yaxis.scaleanchor = "x";
     }
     const buttons = IN_3D ? ["zoom3d", "pan3d", "tableRotation", "resetCameraLastSave3d"] : ["zoom2d", "pan2d", "resetScale2d"];
-    return Plotly.react(this.plot, this.traces(ranges), layout, plotConfig("toImage", ...buttons));
+    return Plotly.react(this.plot, this.traces(points), layout, plotConfig("toImage", ...buttons));
   }
 }

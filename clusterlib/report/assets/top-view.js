@@ -61,7 +61,8 @@ class TopView {
   }
 
   axis(number) {
-    const unit = isAngle(number) ? "°" : VIEW.unit;
+    const inDegrees = VIEW.unit && VIEW.scales[1] > 1000;
+    const unit = inDegrees ? "°" : Math.abs(VIEW.scales[number] - 1) < 0.01 && VIEW.unit;
     const range = [VIEW.low[number], VIEW.high[number]];
     return {
       ...AXIS,
