@@ -52,7 +52,7 @@ def column(page, name):
 
 
 def points_shown(page):
-    return page.evaluate("byId('scene').data.filter(t => t.name === 'points').reduce((sum, t) => sum + t.x.length, 0)")
+    return page.evaluate("byId('sample-view').data.filter(t => t.name === 'points').reduce((sum, t) => sum + t.x.length, 0)")
 
 
 def test_the_table_sorts_and_a_click_shows_the_cluster(run, tmp_path, out, open_report):
@@ -68,7 +68,7 @@ def test_the_table_sorts_and_a_click_shows_the_cluster(run, tmp_path, out, open_
     page.click("#clusters th.cluster_id")
     assert column(page, "cluster_id") == list(table.cluster_id)
 
-    scene = page.locator("#scene")
+    scene = page.locator("#sample-view")
     assert points_shown(page) == 1500
     before = scene.screenshot()
     page.click("#clusters tbody tr >> nth=2")

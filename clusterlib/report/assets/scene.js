@@ -14,7 +14,7 @@ function shaded(colour, shade) {
 
 class Scene {
   constructor() {
-    this.plot = byId("scene");
+    this.plot = byId("sample-view");
     this.colouring = 0;
     this.cluster = null;
     this.hidden = new Set();
