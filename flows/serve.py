@@ -22,8 +22,9 @@ from prefect.types.entrypoint import EntrypointType
 from clusterlib.errors import InputError, PointquiltError
 from clusterlib.flows import local_server
 from clusterlib.flows.cluster import cluster_cloud
+from clusterlib.flows.named_cluster import cluster_class
+from clusterlib.io.model_file import read_model
 from clusterlib.io.output import OutputFolder
-from clusterlib.paths import check_place, is_url, user_path
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.survey import open_sources
 from clusterlib.settings import Settings
@@ -38,14 +39,16 @@ def check_servable(inputs: Sequence[str], output: str, settings: Settings) -> No
         raise InputError("No input is given. Set inputs in the config, or name them after it.")
     folder = OutputFolder.at(output)
     folder.check_usable()
+    if settings.cluster and not settings.is_local:
+        cluster_class(settings.cluster)
+    if model := settings.model or settings.start:
+        read_model(model)
     readable = []
     for place in inputs:
-        check_place(place)
         try:
             sources, _ = open_sources([place], settings, folder.path)
-        except InputError:
-            may_fill = is_url(place) or re.search(r"[*?[]", place) or user_path(place).is_dir()
-            if not may_fill or not place or folder.may_change(user_path(place)):
+        except InputError as error:
+            if "file is there" not in str(error):
                 raise
         else:
             readable += [str(source.path) for source in sources if any(span.count for span in source.spans())]
@@ -94,6 +97,8 @@ async def _serve(
 ) -> None:
     runner = Runner(name, query_seconds=_SECONDS_BETWEEN_POLLS, prefetch_seconds=0, limit=1)
     logging.getLogger("prefect.runner").setLevel(logging.WARNING)
+    # It prints a traceback whenever a server restarts, and then carries on.
+    logging.getLogger("prefect.FlowRunCancellingObserver").setLevel(logging.ERROR)
     deployment = await runner.aadd_flow(
         cluster_cloud,
         name,
@@ -130,4 +135,4 @@ async def _skip_backlog(deployment: UUID, keep: int) -> None:
         due = await client.get_scheduled_flow_runs_for_deployments([deployment], scheduled_before=datetime.now(UTC))
         overdue = sorted((run for run in due if run.auto_scheduled), key=lambda run: str(run.expected_start_time))
         for run in overdue[keep:]:
-            await client.set_flow_run_state(run.id, Cancelled(name="Skipped", message="It was overdue, and another run does its work."))
+            await client.set_flow_run_state(run.id, Cancelled(name="Skipped", message="Another run does its work."))

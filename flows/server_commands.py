@@ -24,7 +24,7 @@ def ui(options: dict[str, Any]) -> None:
         return
     with local_server.hosting(options.get("port")) as port:
         _say(f"The UI is at {local_server.address(port)}")
-        if get_current_settings().api.url in (None, f"{local_server.address(port)}/api"):
+        if get_current_settings().api.url in (None, "", f"{local_server.address(port)}/api"):
             _say("Your runs on this machine show up in it. Stop it with Ctrl-C.")
         else:
             _say("Warning: PREFECT_API_URL or your Prefect profile names another server, and runs go there instead.")

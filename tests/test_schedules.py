@@ -60,6 +60,10 @@ def test_serve_takes_an_empty_or_half_filled_folder_but_no_lasting_mistake(tmp_p
         check_servable([str(inbox)], str(out), settings)
     inbox.mkdir()
     check_servable([str(inbox)], str(out), settings)
+    with pytest.raises(InputError, match="Did you mean slurm"):
+        check_servable([str(inbox)], str(out), check_settings({"cluster": "slurn"}))
+    with pytest.raises(InputError, match="holds a login"):
+        check_servable(["s3://key:secret@surveys/north"], str(out), settings)
     (inbox / "b.laz").write_bytes(write_las(inbox / "a.laz", blobs()).read_bytes()[:5000])
     check_servable([str(inbox)], str(out), settings)
     with pytest.raises(InputError, match="Colour"):

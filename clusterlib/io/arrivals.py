@@ -51,12 +51,13 @@ class Arrivals:
         self.changed()
         doubts, being_written = {}, _open_for_writing() if self._states else ()
         for path, (size, _, changed_ns) in self._states.items():
-            accepted = str(path) in self._published and changed_ns < self._published_at * 1e9
             if time.monotonic() - self._still_since[path] < self._quiet_seconds:
                 doubts[path] = f"it changed in the last {self._quiet_seconds:g} s"
+            elif str(path) in self._published and changed_ns < self._published_at * 1e9:
+                continue  # The last results were made from it as it is.
             elif being_written and os.path.realpath(path) in being_written:
                 doubts[path] = "a program has it open for writing"
-            elif not accepted and _has_blanks(path, size):
+            elif _has_blanks(path, size):
                 doubts[path] = "part of it is blank, as when a copy has reserved the space"
         return doubts
 
