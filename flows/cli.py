@@ -9,19 +9,10 @@ import clusterlib
 from clusterlib.errors import InputError, PointquiltError
 from clusterlib.flows import commands, deliverable_commands, server_commands
 from clusterlib.settings import Settings
+from clusterlib.settings.deliverables import DeliverableSettings
 
-_NOT_FOR_TUNE: tuple[str, ...] = (
-    "eps",
-    "k",
-    "model",
-    "start",
-    "scope",
-    "halo",
-    "max_components",
-    "labels_only",
-    "tsne",
-)
-_NOT_FOR_TUNE += ("tile_points", "footprints", "footprint_detail", "settle")
+_NOT_FOR_TUNE = {"eps", "k", "model", "start", "scope", "halo", "max_components", "tsne", "tile_points", "settle"}
+_NOT_FOR_TUNE |= {"write_dims", *DeliverableSettings.model_fields}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -60,9 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     tune = command("tune", "Try a range of eps or k, and recommend one.")
     attributes = command("attributes", "Rank the attributes by how much cluster structure they carry, and select some.")
     for subparser in (run, info, tune, attributes):
-        subparser.add_argument(
-            "inputs", nargs="*", metavar="INPUT", help="LAS, LAZ, COPC or CSV files, folders or globs"
-        )
+        subparser.add_argument("inputs", nargs="*", metavar="INPUT", help="point files, folders, globs or URLs")
         subparser.add_argument("--config", metavar="FILE_OR_PRESET", help="a TOML file of options, or a preset's name")
     run.add_argument("-o", "--output", metavar="OUT", help="folder for the results")
     _add_settings(run, [name for name in Settings.model_fields if name != "values"])
@@ -73,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     attributes.add_argument("--json", action="store_true", help="print JSON")
     _add_settings(attributes, ["dims", "classes", "exclude_classes", "reference", "seed"])
     info.add_argument("--json", action="store_true", help="print JSON, with every file's details")
-    _add_settings(info, ["dims", "unit", "tile_points"])
+    _add_settings(info, ["dims", "unit", "crs", "reproject", "tile_points"])
 
     demo = command("demo", "Generate a survey with known objects, and cluster it.")
     demo.add_argument("-o", "--output", metavar="OUT", default="pointquilt-demo", help="default: %(default)s")
@@ -116,5 +105,5 @@ def _add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None
             parser.add_argument(
                 option,
                 metavar=cast("dict", field.json_schema_extra or {}).get("placeholder", choices or "N"),
-                help=f"{field.description}{default}",
+                help=f"{field.description}{default}".replace("%", "%%"),
             )
