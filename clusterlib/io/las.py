@@ -1,6 +1,7 @@
 """LAS, LAZ and COPC files as sources."""
 
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ import laspy
 import numpy as np
 
 from clusterlib.io import crs, las_fields, pdal_reader
+from clusterlib.io.las_layers import can_extend, write_extended
 from clusterlib.io.las_layout import EXTRA_BYTES, LASZIP, WKT_FLAG, Layout, read_chunks, read_layout
 from clusterlib.io.las_records import CHUNK_POINTS, LasSpan, decoding, read_records, verify_chunks
 from clusterlib.io.las_writer import LabelledCopy
@@ -18,6 +20,7 @@ from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD
 from clusterlib.paths import is_remote
 
 _WKT, _GEOTIFF_KEYS = ("LASF_Projection", 2112), ("LASF_Projection", 34735)
+_CHANNEL = "ScanChannel"
 _WAVEFORM_FORMATS = (4, 5, 9, 10)
 
 
@@ -87,14 +90,17 @@ class LasSource(Source):
             for part in self.read(span, whole, reader):
                 yield part._replace(batch=part.batch.select([whole.index(name) for name in columns]))
             return
-        batch = self._decode(span, columns, use_pdal=reader == "pdal" and self._suits_pdal(columns))
+        wanted = list(dict.fromkeys([*columns, *[_CHANNEL] * (self.layout.point_format >= 6)]))
+        use_pdal = reader == "pdal" and self._suits_pdal(columns)
+        batch = self._decode(span, wanted, use_pdal)
         integers = batch.raw[:3].astype(np.int32, copy=False)
         if self._beyond_header_bounds(integers) or self._may_hide_points(span):
             self.verify(span)
-        memo: dict[str, Any] = {"checksums": [zlib.crc32(axis.data) for axis in integers]}
-        if self.layout.point_format >= 9:
-            memo["channels"] = np.unique(self._decode(span, ["ScanChannel"], use_pdal=False).raw).tolist()
-        yield Part(batch, memo)
+        memo: dict[str, Any] = {"checksums": [zlib.crc32(axis.data) for axis in integers], "by_pdal": use_pdal}
+        if _CHANNEL in wanted:
+            channels = batch.raw[wanted.index(_CHANNEL)].astype(np.intp)
+            memo["channels"] = np.flatnonzero(np.bincount(channels)).tolist()
+        yield Part(Batch(*(field[: len(columns)] for field in batch)), memo)
 
     def verify(self, span: Span) -> None:
         assert isinstance(span, LasSpan)
@@ -149,23 +155,29 @@ class LasSource(Source):
 
     def output_suffix(self, memos: Sequence[dict[str, Any]]) -> str:
         # lazrs garbles the wave packets of formats 9 and 10 when points come from several scanner channels.
-        return ".las" if any(len(memo.get("channels", ())) > 1 for memo in memos) else ".laz"
+        several = any(len(memo.get("channels", ())) > 1 for memo in memos)
+        return ".las" if several and self.layout.point_format >= 9 else ".laz"
 
     def write_fragment(self, span: Span, parts: Iterator[LabelledPart], fragment: Path, form: OutputForm) -> Any:
         assert isinstance(span, LasSpan)
         (part,) = parts
+        copy, records = LabelledCopy(self.layout, self.extras, form), self._records_again(span, part.memo)
+        only_adds = copy.record_size == self.layout.record_size + form.added.itemsize
+        if not (only_adds and len(part.memo.get("channels", ())) == 1 and can_extend(self.laszip, copy.laszip, span)):
+            return copy.write_points(records, part.added, fragment)
+        if part.memo.get("by_pdal", True):
+            # PDAL reads on past the end of a damaged layer, where lazrs stops.
+            deque(records, maxlen=0)
+        return write_extended(self.path, self.laszip, span, part.added, fragment)
+
+    def _records_again(self, span: LasSpan, memo: dict[str, Any]) -> Iterator[np.ndarray]:
         checksums = [0, 0, 0]
-
-        def records() -> Iterator[np.ndarray]:
-            for batch in read_records(self.path, self.layout, self.laszip, span):
-                for axis, integers in enumerate(batch[:, :12].view("<i4").T):
-                    checksums[axis] = zlib.crc32(integers.copy().data, checksums[axis])
-                yield batch
-
-        chunks = LabelledCopy(self.layout, self.extras, form).write_points(records(), part.added, fragment)
-        if checksums != part.memo["checksums"]:
+        for batch in read_records(self.path, self.layout, self.laszip, span):
+            for axis, integers in enumerate(batch[:, :12].view("<i4").T):
+                checksums[axis] = zlib.crc32(integers.copy().data, checksums[axis])
+            yield batch
+        if checksums != memo["checksums"]:
             raise damaged(self.path, "it gave other coordinates when read again, so it is damaged or has changed")
-        return chunks
 
     def assemble(
         self, fragments: Sequence[tuple[Path, Any]], bounds: np.ndarray, target: Path, form: OutputForm
