@@ -32,6 +32,15 @@ def class_name(code: int) -> str:
     return _NAMES.get(code, f"class {code}")
 
 
-def class_code(name: str) -> int | None:
-    """In any letter case, and with hyphens or underscores for spaces."""
-    return _CODES.get(re.sub(r"[\s_-]+", " ", name.strip().casefold()))
+def parse_class(text: str) -> int:
+    """A number, or a standard name in any letter case. Raises a `ValueError` with the cause and the remedy."""
+    code = _CODES.get(re.sub(r"[\s_-]+", " ", text.strip().casefold()), whole_number(text.strip()))
+    if code is None or not 0 <= code <= 255:
+        raise ValueError(f"{text[:40]!r} is no class; give a number from 0 to 255, or one of: {', '.join(_CODES)}")
+    return code
+
+
+def whole_number(text: str) -> int | None:
+    """As a spreadsheet may show it: 6, 6.0 or 6,00. But not 6,000, which may be six thousand."""
+    match = re.fullmatch(r"'?([-+]?[0-9]{1,15})(?:[.,](?!000$)0*)?", text)
+    return int(match[1]) if match else None

@@ -3,14 +3,14 @@
 These come from one more reading of the files: in the store they would slow every read of every tile.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from clusterlib.analysis.contingency import Contingency, dominant_classes
-from clusterlib.errors import InputError
+from clusterlib.io.numbers import Values, on_numbers
 from clusterlib.io.source import Source, Span
 from clusterlib.names import CLASSIFICATION, CLUSTER_ID
 from clusterlib.pipeline.deliver import LabelledFiles
@@ -29,7 +29,6 @@ class _Sums(NamedTuple):
     clusters: np.ndarray
     by_name: dict[str, np.ndarray]  # (2, clusters): the sums, and how many points have a value
     classes: Contingency
-    unreadable: list[str]
 
 
 def average_attributes(
@@ -42,20 +41,21 @@ def average_attributes(
         names = [name for name in _WANTED if file.source.spelling(name)]
         for span, parts in file.spans:
             if names and labels.clusters and (count := sum(part.piece.count for part in parts)):
-                ids = partial(_ids, read(parts[0].first_row, count))
-                jobs.append(Job(str(file.source.path), count, partial(_sum_span, file.source, span, names, ids)))
+                work = partial(_sum_parts, [read(part.first_row, part.piece.count) for part in parts])
+                jobs.append(Job(str(file.source.path), count, partial(_sum_span, file.source, span, names, work)))
                 bounds.append(min(count, labels.clusters) * len(names) * _BYTES_A_VALUE)
 
     present = [name for name in _WANTED if any(file.source.spelling(name) for file in cloud.files)]
     totals = {name: np.zeros((2, labels.id_count)) for name in present if name != CLASSIFICATION}
     classes: list[Contingency] = []
-    for sums in in_waves(workers, "Averaging", jobs, bounds, _size):
-        for name, values in sums.by_name.items():
-            totals[name][:, sums.clusters] += values
-        classes.append(sums.classes)
+    for found, words in in_waves(workers, "Averaging", jobs, bounds, _size):
+        for sums in found:
+            classes.append(sums.classes)
+            for name, values in sums.by_name.items():
+                totals[name][:, sums.clusters] += values
         if sum(len(part.counts) for part in classes[1:]) > _CLASSES_BEFORE_MERGING:
             classes = [Contingency.merged(classes)]
-        for name in [name for name in sums.unreadable if name in present]:
+        for name in [name for name in words if name in present]:
             present.remove(name)
             run.warnings.append(f"{name} holds values that are not numbers, so the cluster table leaves it out.")
 
@@ -67,40 +67,35 @@ def average_attributes(
     return columns
 
 
-def _ids(read: LabelRead) -> np.ndarray:
-    return read.in_row_order()[CLUSTER_ID]
-
-
-def _sum_span(source: Source, span: Span, names: Sequence[str], load_ids: Callable[[], np.ndarray]) -> _Sums:
-    ids, values = load_ids(), _read(source, span, names)
+def _sum_span(
+    source: Source, span: Span, names: Sequence[str], work: Callable[[Iterator[Values]], list[_Sums]]
+) -> tuple[list[_Sums], list[str]]:
+    found = on_numbers(source, span, names, work)
     source.check_unchanged()
+    return found
+
+
+def _sum_parts(reads: Sequence[LabelRead], parts: Iterator[Values]) -> list[_Sums]:
+    return [_sum(read.in_row_order()[CLUSTER_ID], values) for values, read in zip(parts, reads, strict=False)]
+
+
+def _sum(ids: np.ndarray, values: Values) -> _Sums:
     clustered = np.flatnonzero(ids >= 0)
-    clusters, places = np.unique(ids[clustered], return_inverse=True)
+    clusters = np.flatnonzero(np.bincount(ids[clustered]))
+    places = np.searchsorted(clusters, ids[clustered])
     by_name, classes = {}, Contingency.merged([])
     for name, column in values.items():
-        check_count(f"Some rows of {source.path}", len(column), len(ids))
+        check_count("Some rows of a file", len(column), len(ids))
         column = column[clustered]
         known = np.isfinite(column)
         if name == CLASSIFICATION:
             known &= (column == np.round(column)) & (np.abs(column) < 2**53)
-            classes = Contingency.of(clusters[places[known]], column[known].astype(np.int64))
+            classes = Contingency.of(ids[clustered[known]], column[known].astype(np.int64))
         else:
-            by_name[name] = np.array(
-                [np.bincount(places, w, len(clusters)) for w in (np.where(known, column, 0), known)]
-            )
-    return _Sums(clusters, by_name, classes, [name for name in names if name not in values])
+            weights = (np.where(known, column, 0), known)
+            by_name[name] = np.array([np.bincount(places, each, len(clusters)) for each in weights])
+    return _Sums(clusters, by_name, classes)
 
 
-def _read(source: Source, span: Span, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """A table's column of words, such as class names, is no reason to fail a run that does not cluster it."""
-    try:
-        parts = source.read(span, [source.spelling(name) or name for name in names], "laspy")
-        return dict(zip(names, np.hstack([part.batch.values(range(len(names))) for part in parts]), strict=True))
-    except InputError:
-        source.check_unchanged()
-        singly = [_read(source, span, [name]) for name in names] if len(names) > 1 else []
-        return {name: column for found in singly for name, column in found.items()}
-
-
-def _size(sums: _Sums) -> int:
-    return sum(array.nbytes for array in (sums.clusters, *sums.by_name.values(), *sums.classes))
+def _size(found: tuple[list[_Sums], list[str]]) -> int:
+    return sum(array.nbytes for sums in found[0] for array in (sums.clusters, *sums.by_name.values(), *sums.classes))

@@ -25,6 +25,12 @@ class Ruler:
         """Roughly the metres in one unit of the files' X and Y."""
         return _METRES_A_DEGREE if self.in_degrees else self.frame.unit.metres
 
+    def scales(self, place: np.ndarray) -> list[float]:
+        """The true length of one unit of the files' X, Y and Z, near a place."""
+        step = 1 / self.step
+        moved = self.measure(place[:, None] + step * np.eye(3, 4))
+        return [float(length) for length in np.linalg.norm(moved[:, :3] - moved[:, 3:], axis=0) / step]
+
     def measure(self, points: np.ndarray) -> np.ndarray:
         return self._moved(points, self.frame.projection, self.frame.z_factor)
 
