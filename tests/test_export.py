@@ -171,7 +171,7 @@ def test_refusals(result, tmp_path, capsys):
 def test_a_table_becomes_laz_and_a_new_run_withdraws_it(run, tmp_path, out):
     path, points = tmp_path / "a.csv", blobs(count=400) * 0.123456789 + ORIGIN
     rows = [f"{x!r},{y!r},{z!r},{n % 7},{n / 400},oak,{n}" for n, (x, y, z) in enumerate(points.tolist())]
-    path.write_text("\n".join(["X,Y,Z,Classification,Intensity,species,tree no.", *rows, "1,,1,0,0,elm,0"]))
+    path.write_text("\n".join(["X,Y,Z,Classification,Intensity,species,tree no.", *rows, "650001,,31,0,0,elm,0"]))
     result = run(path, eps=0.06, crs="EPSG:2154")
     done = result.export("laz")
     las = laspy.read(done.path)

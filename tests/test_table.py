@@ -163,3 +163,13 @@ def test_waves_grow_while_results_are_small(monkeypatch):
     jobs = [Job("", 1, lambda n=n: n) for n in range(30)]
     assert list(waves.in_waves(Counting(0), "", jobs, [50] * 30, lambda _: 10)) == list(range(30))
     assert sizes == [2, 11, 10, 7]
+
+
+def test_a_roof_has_its_height_above_the_ground(run, tmp_path):
+    ground = np.indices((40, 40)).reshape(2, -1).T @ [[0.5, 0, 0], [0, 0.5, 0]]
+    points = np.vstack(
+        [ground, ground[ground[:, :2].max(axis=1) < 5] @ [[1, 0, 0.2], [0, 1, 0], [0, 0, 0]] + [4, 4, 6]]
+    )
+    path = write_las(tmp_path / "a.laz", points + ORIGIN, offset=ORIGIN, classification=np.where(points[:, 2], 1, 2))
+    (row,) = run(path, eps=0.6, min_samples=2, where="HeightAboveGround > 1", tile_points=400).clusters.itertuples()
+    assert (row.height, row.height_above_ground) == pytest.approx((0.9, 6.9), abs=1e-5)

@@ -40,10 +40,10 @@ def merge_summaries(tiles: Sequence[Summaries], dimensions: int) -> Summaries:
 
 
 def position_columns(whole: Summaries) -> dict[str, np.ndarray]:
-    """From summaries of X, Y and Z."""
+    """From summaries whose first rows are X, Y and Z."""
     table = {"cluster_id": whole.clusters, "points": whole.counts}
     for prefix, values in (("centroid", whole.means), ("min", whole.lows), ("max", whole.highs)):
-        table |= {f"{prefix}_{name}": column for name, column in zip("xyz", values, strict=True)}
+        table |= {f"{prefix}_{name}": column for name, column in zip("xyz", values[:3], strict=True)}
     return table
 
 

@@ -160,8 +160,8 @@ class FinishedRun:
         rows, pieces = values[ROW].astype(np.int64), []
         for piece in self._labels.pieces:
             first, last = piece.bounds[:, :, ROW].T
-            if (holding := np.searchsorted(rows, last, "right") > np.searchsorted(rows, first)).any():
-                pieces.append(replace(piece, bounds=np.where(holding[:, None, None], piece.bounds, np.nan)))
+            if (met := np.searchsorted(rows, last, "right") > np.searchsorted(rows, first)).any():
+                pieces.append(replace(piece, bounds=np.where(np.reshape(met, (-1, 1, 1)), piece.bounds, np.nan)))
         read = Catalog(self.store, pieces, BY_ROW).read(Box.everything(1))
         labelled, fields = LabelRead(read, self.record["lookup"]).as_stored()
         _, ours, theirs = np.intersect1d(rows, labelled, assume_unique=True, return_indices=True)

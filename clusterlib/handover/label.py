@@ -23,7 +23,7 @@ from clusterlib.workers import Job
 CLASSIFIED, CLASSES = f"{EXPORTS}/classified/", f"{EXPORTS}/classes.csv"
 # What lets a row find its cluster in another run.
 _IDENTITY = ("points", "representative_x", "representative_y", "representative_z", FINGERPRINT)
-_GUIDES = ("height", "footprint_area", "planarity", "dominant_class")
+_GUIDES = ("height", "height_above_ground", "footprint_area", "planarity", "dominant_class")
 
 
 class Labelled(NamedTuple):

@@ -70,7 +70,7 @@ def _spill_vertices(part: StoredPart, wanted: np.ndarray, scratch: Path) -> list
 
 
 def _mesh(spills: Sequence[spill.Spill], rows: Mapping[str, np.ndarray], ruler: Ruler) -> Mesh:
-    ids, records = spill.between(spills, *rows["cluster_id"][[0, -1]].tolist(), _PLACE)
+    ids, records = spill.between(spills, rows["cluster_id"][0], rows["cluster_id"][-1], _PLACE)
     points, places = records["place"].T.copy(), np.searchsorted(rows["cluster_id"], ids)
     flat, solid = np.flatnonzero(rows["flat"][places]), np.flatnonzero(~rows["flat"][places])
     triangles = solid[convex_hulls(points[:, solid], group_starts(ids[solid])).triangles]

@@ -118,7 +118,7 @@ def _count_labels(source: Source, span: Span, dimension: str) -> list[Contingenc
 def _check_held(run: FinishedRun, code: int, origin: str) -> None:
     narrowest = min((source for source in run.files if source.points != 0), key=highest_class)
     if code > (highest := highest_class(narrowest)):
-        remedy = ", or convert the inputs to LAS 1.4 point format 6" * (code <= HIGHEST_CLASS)
+        remedy = ", or convert the inputs to LAS 1.4 point format 6" if code <= HIGHEST_CLASS else ""
         raise InputError(
             f"{origin}: class {code} does not fit {narrowest.path.name}, which holds classes up to {highest}. "
             f"Use a lower one{remedy}."

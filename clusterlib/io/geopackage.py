@@ -33,7 +33,9 @@ def write_geopackage(
 
     def centres(rows: slice) -> np.ndarray:
         places = np.column_stack([axis[rows] for axis in axes])
-        return np.where(np.isfinite(places).all(axis=1), shapely.to_wkb(shapely.points(places), flavor="iso"), None)
+        points = np.asarray(shapely.to_wkb(shapely.points(places), flavor="iso"))
+        points[~np.isfinite(places).all(axis=1)] = None
+        return points
 
     layers: dict[str, tuple[str, Callable[[slice], np.ndarray]]] = {
         "footprints": ("MultiPolygon" if in_parts else "Polygon", footprints.__getitem__),

@@ -10,7 +10,7 @@ import numpy as np
 from clusterlib.analysis.objects import FOOTPRINT, Drawing, Members, describe, essential
 from clusterlib.analysis.table import Summaries, merge_summaries, position_columns, summarise
 from clusterlib.geometry.spread import scatter_about
-from clusterlib.names import COORDINATES
+from clusterlib.names import COORDINATES, HEIGHT
 from clusterlib.pipeline.labelled import LabelledTile
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.waves import in_waves
@@ -31,10 +31,11 @@ class _Reader(NamedTuple):
     ruler: Ruler
     absent: list[int]  # coordinates that some file lacks, which are taken as zero
 
-    def load(self, tile: LabelledTile) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        own, rows, ids = tile.load(XYZ)
+    def load(self, tile: LabelledTile, further: tuple[int, ...] = ()) -> tuple[np.ndarray, ...]:
+        """The fields of `Members`, with further columns behind the files' own coordinates."""
+        own, rows, ids = tile.load((*XYZ, *further))
         own[self.absent] = 0
-        return ids, self.ruler.measure(own), own, rows
+        return ids, self.ruler.measure(own[:3] if further else own), own, rows
 
 
 class _Measured(NamedTuple):
@@ -47,24 +48,25 @@ class _Measured(NamedTuple):
 
 def measure_clusters(run: Run, workers: Workers, tiles: list[LabelledTile]) -> Columns:
     """A row for each cluster that has points, in the order of the IDs."""
-    ruler, detail = Ruler(run.survey.frame), run.settings.footprint_detail
-    reader = _Reader(ruler, [axis for axis in XYZ if COORDINATES[axis] not in run.survey.columns.coordinates])
+    ruler, detail, columns = Ruler(run.survey.frame), run.settings.footprint_detail, run.survey.columns
+    reader = _Reader(ruler, [axis for axis in XYZ if COORDINATES[axis] not in columns.coordinates])
     size = None if detail is None else length_in(ruler.frame.unit, detail)
     drawing = Drawing(
         run.settings.footprints == "concave", size, _HAIR_METRES / ruler.step, ruler.measure, ruler.unmeasure
     )
 
-    parts = workers.run("Locating", [tile.job(_summarise, reader) for tile in tiles])
-    own = merge_summaries([own for own, _ in parts], 3)
+    heights = columns.positions([HEIGHT] if HEIGHT in columns.names else [])
+    parts = workers.run("Locating", [tile.job(_summarise, reader, tuple(heights)) for tile in tiles])
+    own = merge_summaries([own for own, _ in parts], 3 + len(heights))
     differs = any(measured is not None for _, measured in parts)
     whole = merge_summaries([measured or own for own, measured in parts], 3) if differs else own
     held = [np.searchsorted(whole.clusters, (measured or own).clusters) for own, measured in parts]
     del parts
 
-    table = position_columns(own)
-    for columns in _described(workers, tiles, reader, whole, held, drawing):
-        places = np.searchsorted(own.clusters, columns.pop("cluster_id"))
-        for name, values in columns.items():
+    table = position_columns(own) | ({"height_above_ground": own.highs[3]} if heights else {})
+    for found in _described(workers, tiles, reader, whole, held, drawing):
+        places = np.searchsorted(own.clusters, found.pop("cluster_id"))
+        for name, values in found.items():
             if name not in table:
                 table[name] = np.full(len(own.clusters), _MISSING[values.dtype.kind], values.dtype)
             table[name][places] = values
@@ -102,12 +104,12 @@ def _described(
         some, clusters = members.take(np.arange(starts[first], starts[end])), split.take(np.arange(first, end))
         call = partial(describe, some, clusters, scatter[first:end], drawing)
         calls.append(Job("clusters on seams", int(clusters.counts.sum()), call))
-    yield from workers.run_pass("Measuring", calls)
+    yield from workers.run("Joining shapes", calls)
 
 
-def _summarise(tile: LabelledTile, reader: _Reader) -> tuple[Summaries, Summaries | None]:
-    """Of the files' coordinates and, where they differ, of the measured ones of the points that have a place."""
-    ids, measured, own, _ = reader.load(tile)
+def _summarise(tile: LabelledTile, reader: _Reader, further: tuple[int, ...]) -> tuple[Summaries, Summaries | None]:
+    """Of the files' columns and, unless that is the same, of the measured coordinates of the points with a place."""
+    ids, measured, own, _ = reader.load(tile, further)
     placed = np.isfinite(measured).all(axis=0)
     same = measured is own and placed.all()
     return summarise(own, ids), None if same else summarise(measured, np.where(placed, ids, -1))

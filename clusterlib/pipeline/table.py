@@ -25,7 +25,7 @@ _POSITIONS = r"(centroid|min|max|representative)_"
 _NEEDING_Z = r".*_z|height|hull_volume|normal_.|extent_3|plane_residual|dip.*|planarity|sphericity"
 _UNITS = {
     rf"{_POSITIONS}[xyz]|box_[xy]": "as in the files",
-    r"height|box_length|box_width|extent_.|sigma_.|plane_residual": "{}",
+    r"height.*|box_length|box_width|extent_.|sigma_.|plane_residual": "{}",
     r"footprint_area": "square {}",
     r"hull_volume": "cubic {}",
     r"box_azimuth|dip.*": "degree",
