@@ -54,7 +54,7 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     gc.enable()
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
     server = api_url()
-    if not server:
+    if not server and not settings.settle:
         # A server of the user's should see the run fail, but nobody sees a temporary one.
         Run(inputs, output, for_sweep(settings) if tuning else settings)
     few = sum(map(len, inputs)) <= _MOST_INPUT_BYTES_SHOWN
