@@ -1,5 +1,6 @@
 """Scenes with known objects, and runs without Prefect or Dask, for the tests of preparation."""
 
+import json
 import tempfile
 from typing import NamedTuple
 
@@ -54,6 +55,14 @@ def prepared(inputs, folder, preset=None, **options):
     cloud = ingest(run, WORKERS)
     run.warnings += hints.about_overlap(run, WORKERS, cloud)
     return Prepared(run, prepare(run, WORKERS, cloud))
+
+
+def pdal_pipeline(path, *stages):
+    import pdal
+
+    pipeline = pdal.Pipeline(json.dumps([str(path), *stages]))
+    pipeline.execute()
+    return pipeline.arrays[0]
 
 
 def rectangle(random, corner, first, second, density):

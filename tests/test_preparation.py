@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from clusterlib.errors import InputError
 from clusterlib.names import FEATURES, NORMAL_PRODUCTS
-from tests.preparation import prepared
+from tests.preparation import pdal_pipeline, prepared
 from tests.support import blobs, read_xyz, reference, write_csv, write_las, written_labels
 
 FAR = [[900, 0, 3], [-40, 70, 1], [-41, 70, 1]]
@@ -32,14 +32,6 @@ def nearest_by_row(points, count):
 def first_in_voxel(points, size, *more):
     _, first, inverse = np.unique(np.column_stack([np.floor(points / size), *more]), True, True, axis=0)
     return first[inverse]
-
-
-def pdal_pipeline(path, *stages):
-    import pdal
-
-    pipeline = pdal.Pipeline(json.dumps([str(path), *stages]))
-    pipeline.execute()
-    return pipeline.arrays[0]
 
 
 @pytest.mark.parametrize("voxel", [None, 0.75])

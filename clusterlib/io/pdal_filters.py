@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -60,10 +61,26 @@ def outputs_of(stages: str, inputs: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in passed.dtype.names or () if name not in (*COORDINATES, *RETURNS, _POSITION))
 
 
-def find_ground(points: np.ndarray, options: Mapping[str, float]) -> np.ndarray:
-    """Which of the (3, n) `points` SMRF takes for ground."""
-    columns = dict(zip(COORDINATES, points, strict=True))
-    passed, positions = run_filters(json.dumps([{"type": "filters.smrf", **options}]), columns)
-    ground = np.zeros(points.shape[1], bool)
-    ground[positions] = passed[CLASSIFICATION] == GROUND_CLASS
-    return ground
+def smrf_terrain(lowest: np.ndarray, corner: np.ndarray, options: Mapping[str, float]) -> np.ndarray:
+    """SMRF's terrain, and how far ground may be from it, of shape (2, columns, rows).
+
+    `lowest` has each cell's lowest height or infinity, with a height in each of its outermost columns and rows.
+    """
+    import pdal
+
+    # A gradient needs two cells each way.
+    lowest = np.pad(lowest, [(0, int(side == 1)) for side in lowest.shape], "edge")
+    cells, cell = np.array(np.nonzero(lowest < np.inf)), options["cell"]
+    # PDAL's raster starts at the first points, and the others are where rounding cannot take them out of their cells.
+    x, y = corner[:, None] + np.where(cells > 0, cells + 0.5, 0) * cell
+    # Lengths that were converted must not round up to another cell.
+    window = (np.ceil(round(options["window"] / cell, 6)) - 0.5) * cell
+    with tempfile.TemporaryDirectory(prefix="pointquilt-") as folder:
+        stage = {"type": "filters.smrf", **options, "window": window, "dir": folder}
+        run_filters(json.dumps([stage]), {"X": x, "Y": y, "Z": lowest[lowest < np.inf]})
+        rasters = []
+        for name in ("zipro_fill", "thresh"):
+            pipeline = pdal.Reader.gdal(f"{folder}/{name}.tif").pipeline()
+            pipeline.execute()
+            rasters.append(pipeline.arrays[0]["band_1"].reshape(lowest.shape[::-1]).T.astype(np.float64))
+    return np.array(rasters)

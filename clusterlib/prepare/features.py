@@ -10,9 +10,9 @@ from clusterlib.algorithms.jit import inlined, kernel
 
 _SWEEPS = 12
 # How much a point's own distance from a neighbour's plane counts, against that plane's roughness.
-_OFF_PLANE = 0.25
+_OFF_PLANE = 0.5
 # Keeps a slope finite where the ground points are in a line.
-_RIDGE = 1e-4
+_RIDGE = 1e-5
 
 
 @kernel
@@ -92,7 +92,7 @@ def plane_products(points: np.ndarray, queries: np.ndarray, neighbours: np.ndarr
 
 @kernel
 def height_above(points: np.ndarray, queries: np.ndarray, neighbours: np.ndarray, out: np.ndarray) -> None:
-    """Above the plane through the neighbours, weighted by inverse squared distance and kept within their heights."""
+    """Above the plane through the neighbours, weighted by inverse distance and kept within their heights."""
     for query in range(len(neighbours)):
         total = x = y = z = xx = xy = yy = xz = yz = 0.0
         lowest, highest = np.inf, -np.inf
@@ -103,7 +103,7 @@ def height_above(points: np.ndarray, queries: np.ndarray, neighbours: np.ndarray
                 if dx * dx + dy * dy < 1e-12:
                     lowest = highest = dz
                     break
-                weight = 1 / (dx * dx + dy * dy)
+                weight = 1 / np.sqrt(dx * dx + dy * dy)
                 total, x, y, z = total + weight, x + weight * dx, y + weight * dy, z + weight * dz
                 xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
                 xz, yz = xz + weight * dx * dz, yz + weight * dy * dz

@@ -7,6 +7,7 @@ import numpy as np
 from clusterlib.algorithms.jit import inlined, kernel
 
 _LEAF_POINTS = 24
+_LANES, _GUESSES = 16, 4
 NONE = -1
 EVERY_WAY = -1
 
@@ -40,6 +41,8 @@ def nearest(
     places[:, : len(queries)] = queries.T
     found, squares = np.full((len(places), count), NONE, np.int32), np.full((len(places), count), reach * reach)
     if len(tree.order):
+        if count > 1 and quadrant == EVERY_WAY and reach == np.inf:
+            _search_by_guess(*tree, places, found, squares)
         _search(*tree, places, quadrant, found, squares)
     return found, squares
 
@@ -102,6 +105,79 @@ def _partition(points: np.ndarray, order: np.ndarray, start: int, stop: int, axi
 
 
 @kernel
+def _search_by_guess(
+    points: np.ndarray,
+    order: np.ndarray,
+    boxes: np.ndarray,
+    links: np.ndarray,
+    queries: np.ndarray,
+    found: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Settle the queries whose neighbours are about as far as those of the query before, and leave the others.
+
+    All points within a guessed distance are ranked, with no branch that depends on them. If they are enough, no other
+    point can be a neighbour.
+    """
+    count, stack = found.shape[1], np.empty(len(links) + 1, np.uint32)
+    room = 3 * count + 32
+    size = room + max(count, _LEAF_POINTS) + _LANES
+    near, near_squares, near_rows, limit = np.empty(size, np.int32), np.empty(size), np.empty(size), 1.0
+    for query in range(len(queries)):
+        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
+        for _ in range(_GUESSES):
+            held = _within(points, boxes, links, stack, x, y, z, limit, room, near, near_squares)
+            if count <= held <= room:
+                break
+            limit = min(max(limit * (2.0 if held < count else 0.4), 1e-200), 1e200)
+        if not count <= held <= room:
+            continue
+        padded = (held + _LANES - 1) // _LANES * _LANES
+        for one in range(held):
+            near_rows[one] = points[near[one], 3]
+        near_squares[held:padded] = np.inf
+        for one in range(held):
+            square, row, rank = near_squares[one], near_rows[one], 0
+            for other in range(np.uint64(padded)):
+                rank += (near_squares[other] < square) | ((near_squares[other] == square) & (near_rows[other] < row))
+            if rank < count:
+                found[query, rank], squares[query, rank] = order[near[one]], square
+        limit = 1.35 * squares[query, count - 1] or limit
+
+
+@inlined
+def _within(
+    points: np.ndarray,
+    boxes: np.ndarray,
+    links: np.ndarray,
+    stack: np.ndarray,
+    x: float,
+    y: float,
+    z: float,
+    limit: float,
+    room: int,
+    near: np.ndarray,
+    squares: np.ndarray,
+) -> int:
+    """List the points within a squared distance, and stop once there are over `room`."""
+    stack[0], depth, held = 0, np.uint64(1), np.uint64(0)
+    while depth and held <= room:
+        depth -= np.uint64(1)
+        node = stack[depth]
+        left = np.uint32(links[node, 2])
+        if left:
+            for child in (left, np.uint32(left + 1)):
+                stack[depth] = child
+                depth += np.uint64(_gap(boxes, child, x, y, z, EVERY_WAY) <= limit)
+            continue
+        for point in range(np.uint32(links[node, 0]), np.uint32(links[node, 1])):
+            dx, dy, dz = points[point, 0] - x, points[point, 1] - y, points[point, 2] - z
+            near[held], squares[held] = point, dx * dx + dy * dy + dz * dz
+            held += np.uint64(squares[held] <= limit)
+    return np.int64(held)  # type: ignore[return-value]
+
+
+@kernel
 def _search(
     points: np.ndarray,
     order: np.ndarray,
@@ -118,6 +194,8 @@ def _search(
     for query in range(len(queries)):
         x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
         best, best_squares = found[query], squares[query]
+        if best[last] != NONE:
+            continue
         rows[:] = np.inf
         stack[0], gaps[0], depth, limit = 0, 0.0, 1, best_squares[last]
         while depth:

@@ -11,7 +11,7 @@ from clusterlib.names import FEATURES, GROUND, HEIGHT, NEIGHBOUR_DISTANCE, NORMA
 from clusterlib.settings import Settings
 from clusterlib.units import Unit, length_in
 
-MOST_WINDOW_CELLS = 200
+MOST_WINDOW_CELLS = 100
 # Copies of a point differ by rounding where their files have other offsets.
 _SAME_PLACE = "0.000001m"
 _SMRF_SCALAR = "1.25m"
