@@ -13,9 +13,12 @@ from clusterlib import InputError, open_result
 from clusterlib.errors import BusyError
 from clusterlib.flows.cli import main
 from clusterlib.handover import copc, spill
+from clusterlib.handover.formats import EXPORT_NAMES
 from clusterlib.io.output import OutputFolder
 from clusterlib.io.store import Store
+from tests.services import BUCKET
 from tests.support import blobs, write_csv, write_las
+from tests.test_object_storage import s3  # noqa: F401
 
 ORIGIN = np.array([650_000, 6_860_000, 30])
 FIELDS = ("intensity", "classification", "red", "return_number", "key_point", "ClusterID")
@@ -201,3 +204,19 @@ def test_the_command_joins_files_in_two_crss_on_two_processes(run, command, tmp_
     las = laspy.read(out / "exports" / "points.laz")
     np.testing.assert_allclose(las.xyz, points, rtol=0, atol=0.002)
     np.testing.assert_array_equal(las.ClusterID, result.labels.compute())
+
+
+@pytest.mark.slow
+def test_exports_and_classes_on_object_storage(s3, run, tmp_path):  # noqa: F811
+    path, out = write_las(tmp_path / "a.laz", blobs()), f"s3://{BUCKET}/exported"
+    remote, local = run(path, out, eps=0.4), run(path, eps=0.4)
+    (tmp_path / "classes.csv").write_text("cluster_id,class\n0,6\n")
+    for result in (remote, local):
+        for form in EXPORT_NAMES:
+            result.export(form)
+        result.label(tmp_path / "classes.csv", majority="UserData", rules=["5: height > 1"])
+    made = {str(path.relative_to(local.path)): path.read_bytes() for path in local.path.glob("exports/**/*.*")}
+    assert len(made) > 10 and {name: (remote.path / name).read_bytes() for name in made} == made
+    assert main(["label", out]) == 0 and remote.cluster_points(0).equals(local.cluster_points(0))
+    run(path, out, eps=0.5)
+    assert not s3.find(f"{BUCKET}/exported/exports")

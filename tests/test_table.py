@@ -50,7 +50,7 @@ def directly(points):
     }
 
 
-def test_every_column_is_that_of_the_whole_cluster_at_any_tiling(run, tmp_path, out):
+def test_every_column_is_that_of_the_whole_cluster_at_any_tiling(run, tmp_path, out, monkeypatch):
     random = np.random.default_rng(0)
     fields = {name: random.integers(0, 2**16, 6000) for name in ("intensity", "red", "green", "blue")}
     fields["classification"] = random.integers(3, 7, 6000)
@@ -81,6 +81,7 @@ def test_every_column_is_that_of_the_whole_cluster_at_any_tiling(run, tmp_path, 
     np.testing.assert_array_equal(centres, table[["centroid_x", "centroid_y", "centroid_z"]])
     assert parquet.read_schema(out / "clusters.parquet").field("hull_volume").metadata == {b"unit": b"cubic metre"}
 
+    monkeypatch.setattr("clusterlib.pipeline.shapes._CLUSTERS_A_JOB", 7)
     untiled = run(paths, eps=0.4, min_samples=8, min_cluster_size=5).clusters
     pd.testing.assert_frame_equal(untiled, table, rtol=1e-12, atol=1e-6)
 

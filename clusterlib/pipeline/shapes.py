@@ -23,6 +23,7 @@ Columns = dict[str, np.ndarray]
 
 _HAIR_METRES = 0.0005
 _BYTES_A_CLUSTER = 500
+_CLUSTERS_A_JOB = 60_000
 _POINTS_A_JOB = 200_000
 _MISSING = {"f": np.nan, "i": -1, "O": None}
 
@@ -81,8 +82,13 @@ def _described(
     held: list[np.ndarray],
     drawing: Drawing,
 ) -> Iterator[Columns]:
-    jobs = [tile.job(_measure, reader, whole.take(places), drawing) for tile, places in zip(tiles, held, strict=True)]
-    bounds = [len(places) * _BYTES_A_CLUSTER for places in held]
+    jobs, bounds = [], []
+    for tile, places in zip(tiles, held, strict=True):
+        # A row of the table is larger than a few points, so a tile of tiny clusters takes several jobs.
+        for start in range(0, len(places), _CLUSTERS_A_JOB):
+            some = whole.take(places[start : start + _CLUSTERS_A_JOB])
+            jobs.append(tile.job(_measure, reader, some, drawing))
+            bounds.append(len(some.clusters) * _BYTES_A_CLUSTER)
     rests = [Members.of(np.empty(0, np.int32), np.empty((3, 0)), np.empty((3, 0)), np.empty(0, np.int64))]
     owners, scatters = [rests[0].ids], [np.empty((0, 3, 3))]
     for found in in_waves(workers, "Measuring", jobs, bounds, _size):
@@ -116,7 +122,9 @@ def _summarise(tile: LabelledTile, reader: _Reader, further: tuple[int, ...]) ->
 
 
 def _measure(tile: LabelledTile, reader: _Reader, whole: Summaries, drawing: Drawing) -> _Measured:
-    members = Members.of(*reader.load(tile))
+    ids, *fields = reader.load(tile)
+    members = Members.of(np.where((ids >= whole.clusters[0]) & (ids <= whole.clusters[-1]), ids, -1), *fields)
+    del fields
     starts = members.starts
     scatter, counts = scatter_about(members.measured, starts, whole.means), np.diff(starts)
 

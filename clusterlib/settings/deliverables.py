@@ -1,6 +1,6 @@
 """What a run writes besides the labelled points."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,9 @@ class DeliverableSettings(Section):
         None,
         json_schema_extra=shown_as("LENGTH"),
         description="concave footprints bridge gaps up to this wide (default: from each cluster's point spacing)",
+    )
+    title: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
+        None, json_schema_extra=shown_as("TEXT"), description="heading of the report (default: the first file's name)"
     )
 
     @model_validator(mode="after")
