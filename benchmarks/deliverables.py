@@ -51,7 +51,7 @@ def a_million_clusters(server: Server, folder: Path) -> None:
     random, survey = np.random.default_rng(0), folder / "million"
     survey.mkdir()
     for strip in range(10):
-        centres = 2.0 * (np.indices((100, 1000, 1)).reshape(3, -1) + [[100 * strip], [0], [0]]) + [[5e5], [5e6], [0]]
+        centres = 2.0 * np.indices((100, 1000, 1)).reshape(3, -1) + np.array([[5e5 + 200 * strip], [5e6], [0]])
         points = np.repeat(centres, _POINTS_A_CLUSTER, axis=1)
         points += random.uniform(0, 0.5, points.shape)
         create_laz(survey / f"{strip}.laz", points, {}, "EPSG:25832")
