@@ -173,7 +173,7 @@ def test_a_saved_model_is_named_without_its_folder(run, tmp_path, out):
         ([9] * 5, [1, 1, 0.6, 0.7, 0.2], {}, "poor", "5 clusters found, but most points are in unstable ones"),
         ([9] * 5, [np.nan] * 5, {}, "review", "5 clusters found, not tested for stability"),
         ([9] * 5, [1] * 5, {"noise": 46}, "poor", "5 clusters found, but most points are noise"),
-        ([900, 9, 9], [1] * 3, {}, "review", "3 clusters found, but one holds most of the points"),
+        ([900, 9, 9], [1] * 3, {}, "review", "3 clusters found, but one may join several objects"),
         ([900, 500], [1] * 2, {}, "good", "2 clusters found, all of them stable"),
         ([900, 9, 9, 9], [1] * 4, {"k": 4}, "good", "4 clusters found, all of them stable"),
     ],

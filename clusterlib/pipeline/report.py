@@ -22,8 +22,8 @@ def write_report(
 ) -> str:
     unit = symbol(summary["unit"]) if run.settings.has_lengths and views.window.unit else None
     further = []
-    if run.eps and len(curve := getattr(run.method, "k_distances", ())):
-        further.append(charts.k_distances(curve, run.eps, unit))
+    if run.eps and len(run.method.k_distances):
+        further.append(charts.k_distances(run.method.k_distances, run.eps, unit))
     if run.model and (run.model.get("leaves") or 0) > 1:
         merges = np.loadtxt(run.staging / run.model["dendrogram"], delimiter=",", skiprows=1, usecols=range(3), ndmin=2)
         further.append(charts.dendrogram(merges, run.eps, run.settings.k))

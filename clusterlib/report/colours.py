@@ -14,7 +14,7 @@ STABLE, UNSTABLE = 0.75, 0.5
 GRADES = (("#d6453d", f"Unstable (below {UNSTABLE})"), ("#f0b23e", "Doubtful"), ("#2f9e8f", f"Stable (from {STABLE})"))
 
 # Consecutive IDs are often neighbours, so consecutive hues differ widely.
-_HUES = [
+HUES = [
     "#3b82d6",
     "#f28e2b",
     "#45ab5a",
@@ -70,7 +70,7 @@ class Colouring(NamedTuple):
 
 
 def by_cluster(dominant: int | None = None) -> Colouring:
-    count = len(_HUES)
+    count = len(HUES)
 
     def choose(marks: Marks) -> np.ndarray:
         chosen = (marks.ids % count).astype(np.uint8)
@@ -80,7 +80,7 @@ def by_cluster(dominant: int | None = None) -> Colouring:
 
     legend: list[tuple[str, Sequence[int]]] = [("Clusters", range(count))]
     legend += [(f"Largest cluster ({dominant})", [count + 2]), ("Noise", [count]), ("Excluded", [count + 1])]
-    return Colouring("Cluster", [*_HUES, _NOISE, _EXCLUDED, _DOMINANT], legend, choose)
+    return Colouring("Cluster", [*HUES, _NOISE, _EXCLUDED, _DOMINANT], legend, choose)
 
 
 def cluster_colours(ids: np.ndarray) -> np.ndarray:
@@ -116,7 +116,7 @@ def by_class(counts: np.ndarray) -> Colouring:
     shown = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_CLASSES)]).tolist()
     table = np.full(256, len(shown), np.uint8)
     table[shown] = range(len(shown))
-    colours = [_CLASSES.get(code, _HUES[code % len(_HUES)]) for code in shown]
+    colours = [_CLASSES.get(code, HUES[code % len(HUES)]) for code in shown]
     words = [*(class_name(code).capitalize() for code in shown), "Other classes"]
     legend: list[tuple[str, Sequence[int]]] = [(name, [number]) for number, name in enumerate(words)]
     return Colouring("Class", [*colours, _UNKNOWN], legend, lambda marks: table[marks.classes])

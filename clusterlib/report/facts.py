@@ -78,8 +78,8 @@ def _cell(name: str, value: float, window: Window) -> str:
     if name.startswith("centroid"):
         in_degrees = window.unit and name != "centroid_z" and window.scales[1] > 1000
         return f"{value:.{7 if in_degrees else 2}f}" if 1e-3 < window.lengths[0] < 1e12 else f"{value:.6g}"
-    if _COLUMNS[name][1] and not 0 < value < 0.1 and value < 1e12:
-        return f"{value:,.{2 if value < 10 else 1 if value < 1000 else 0}f}"
+    if _COLUMNS[name][1] and not 0 < value < 0.01 and value < 1e12:
+        return f"{value:,.{2 if value < 1000 else 0}f}"
     return f"{value:.2g}" if _COLUMNS[name][1] else f"{value:z.2f}"
 
 
@@ -108,7 +108,7 @@ def settings(parameters: Mapping[str, Any], length_unit: str | None) -> list[tup
     """Those that are set, under the names of their options."""
     rows = []
     for name, value in parameters.items():
-        if value is None or value is False or value in ([], {}):
+        if name == "title" or value is None or value is False or value in ([], {}):
             continue
         if isinstance(value, dict):
             value = [f"{key} = {own}" for key, own in value.items()]

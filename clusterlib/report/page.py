@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 LARGEST_PAGE_BYTES = 15_000_000
 _MOST_FILES, _MOST_WARNINGS = 200, 30
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("common.js", "top-view.js", "scene.js", "table.js", "main.js")
+_SCRIPTS = ("common.js", "axes.js", "top-view.js", "scene.js", "table.js", "main.js")
 
 
 def render(
@@ -44,7 +44,7 @@ def render(
     clusters = facts.cluster_rows(table, views.window, summary["unit"], views.dominant)
     context = {
         "summary": summary,
-        "title": files[0][0] + f" and {counted(others, 'more file')}" * bool(others),
+        "title": summary["parameters"].get("title") or files[0][0] + f" and {counted(others, 'more file')}" * bool(others),
         "method": shortened(method),
         "crs": shortened(summary["crs"] or "", 120),
         "date": f"{datetime.date.today():%d %B %Y}".lstrip("0"),

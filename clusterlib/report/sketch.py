@@ -13,7 +13,7 @@ from clusterlib.report.window import Window
 OVERVIEW_POINTS = 100_000
 _EXCLUDED_POINTS = 30_000
 # Further points, shown when a cluster of the table is chosen: its own, and those around it.
-_DETAIL_POINTS, _DETAIL_OF_ONE = 90_000, 20_000
+_DETAIL_POINTS, _DETAIL_OF_ONE = 130_000, 20_000
 _SURROUNDING_POINTS = 70_000
 _STREAM = 701
 

@@ -29,7 +29,7 @@ def judge(summary: Mapping[str, Any], table: Table) -> dict[str, Any]:
     if clusters == 0:
         finding = f"Of {counted(taking_part, 'point')} that took part, none is in a cluster. {_remedy(summary)}"
         return {"level": "poor", "headline": "No clusters were found", "findings": [finding]}
-    findings = [_noise(summary, taking_part), *_fusion(summary, table), _stability(summary, table)]
+    findings = [_noise(summary, taking_part), *_fusion(summary, table, taking_part), _stability(summary, table)]
     findings += _reference(summary["metrics"])
     level, words, _ = max(findings, key=_gravity)
     headline = f"{counted(clusters, 'cluster')} found, {words}"
@@ -59,19 +59,19 @@ def _noise(summary: Mapping[str, Any], taking_part: int) -> _Finding:
     return "poor" if most else "review", words, f"{sentence} {_remedy(summary)}"
 
 
-def _fusion(summary: Mapping[str, Any], table: Table) -> list[_Finding]:
+def _fusion(summary: Mapping[str, Any], table: Table, taking_part: int) -> list[_Finding]:
     """Where the number of clusters was asked for, uneven sizes are no warning sign."""
     sizes, parameters = table["points"], summary["parameters"]
     # Of two or three clusters one holds over half quite naturally.
     if parameters.get("k") or sizes.max() <= max(_FUSED_SHARE, min(2 / len(sizes), 0.9)) * sizes.sum():
         return []
     sentence = (
-        f"Cluster {table['cluster_id'][sizes.argmax()]} alone holds {percent(sizes.max(), sizes.sum())} of the "
-        "clustered points, so it may be several objects joined"
+        f"Cluster {table['cluster_id'][sizes.argmax()]} alone holds {percent(sizes.max(), taking_part)} of the points, "
+        "so it may be several objects joined"
     )
     if "Z" in parameters["dims"]:
         sentence += ", as happens when they stand on the ground or a floor that took part"
-    words = "but one holds most of the points" if len(sizes) > 1 else "which may join several objects"
+    words = "but one may join several objects" if len(sizes) > 1 else "which may join several objects"
     return [("review", words, f"{sentence}.")]
 
 
@@ -105,7 +105,7 @@ def _reference(metrics: Mapping[str, Any]) -> list[_Finding]:
     if not metrics.get("reference_objects") or metrics.get("ari") is None:
         return []
     sentence = (
-        f"Of the reference's {counted(metrics['reference_objects'], 'label')}, {metrics['matched_objects']:,} "
-        f"each match a cluster. The agreement over all points is {metrics['ari']:.2f}, where 1 is perfect."
+        f"A cluster matches {metrics['matched_objects']:,} of the {counted(metrics['reference_objects'], 'label')} "
+        f"in the reference. The agreement over all points is {metrics['ari']:.2f}, where 1 is perfect."
     )
     return [("good", "", sentence)]

@@ -67,6 +67,7 @@ class Views:
             "columns": window.shape[1],
             "wraps": window.wraps,
             "dominant": self.dominant,
+            "hues": len(colours.HUES),
             "outlines": self.outlines.reshape(-1, 4).tolist(),
             # As shares of the window, since float32 cannot hold map coordinates.
             "shares": [

@@ -1,8 +1,6 @@
 // The sample of points: all of it, or one cluster in its surroundings.
 "use strict";
 
-const NAMES = ["x", "y", "z"].slice(0, VIEW.names.length);
-const IN_3D = NAMES.length === 3;
 const SURROUNDINGS = 255;
 // Plotly lights no points, so each colour comes in these strengths.
 const SHADES = [0.66, 0.83, 1, 1.1];
@@ -27,12 +25,7 @@ class Scene {
     this.shades = await unpack(VIEW.shades, Uint8Array);
     this.inOverview = await unpack(VIEW.inOverview, Uint8Array);
     this.chosen = await Promise.all(VIEW.colourings.map((each) => unpack(each.chosen, Uint8Array)));
-    // WebGL has float32 only, so a map is drawn in lengths from its lowest corner. True heights fit as they are.
-    this.axes = NAMES.map((_, axis) => {
-      const span = VIEW.high[axis] - VIEW.low[axis];
-      if (VIEW.unit && axis < 2) return { start: 0, span: span * VIEW.scales[axis], scale: 1 };
-      return { start: VIEW.low[axis], span, scale: VIEW.scales[axis] };
-    });
+    this.whole = this.wholeRanges();
     fillSwitch(byId("scene-colours"), VIEW.colourings.map((each) => each.name), (chosen) => {
       this.colouring = chosen;
       this.hidden.clear();
@@ -67,42 +60,50 @@ class Scene {
   describe(point) {
     const id = this.ids[point];
     const place = VIEW.names.map((name, axis) => {
-      const span = VIEW.high[axis] - VIEW.low[axis];
-      const digits = Math.min(Math.max(5 - Math.ceil(Math.log10(span)), 2), 12);
-      return `${name} ${(VIEW.low[axis] + this.shares[axis][point] * span).toFixed(digits)}`;
+      const digits = Math.min(Math.max(5 - Math.ceil(Math.log10(SPANS[axis])), 2), 12);
+      return `${name} ${valueAt(axis, this.shares[axis][point]).toFixed(digits)}`;
     });
     byId("pointed").textContent = [id >= 0 ? `Cluster ${id}` : id === -1 ? "Noise" : "Excluded", ...place].join(" · ");
   }
 
-  // For each axis, the shares of the window between which the view lies.
-  ranges() {
-    if (this.cluster === null) return NAMES.map(() => [0, 1]);
-    const ranges = NAMES.map(() => [Infinity, -Infinity]);
-    this.ids.forEach((id, point) => {
-      if (id !== this.cluster) return;
-      ranges.forEach((range, axis) => {
-        range[0] = Math.min(range[0], this.shares[axis][point]);
-        range[1] = Math.max(range[1], this.shares[axis][point]);
-      });
-    });
-    if (ranges[0][0] === Infinity) return NAMES.map(() => [0, 1]);
-    const lengths = this.axes.map(({ span, scale }) => span * scale);
-    const size = Math.max(...ranges.map(([low, high], axis) => (high - low) * lengths[axis]));
-    const margin = Math.max(0.35 * size, (6 * lengths[0]) / VIEW.columns);
+  // For each axis, the shares of the window between which some points lie. Null if there are none.
+  extent(wanted) {
+    const points = [...this.ids.keys()].filter(wanted);
+    const end = (shares, pick) => points.reduce((found, point) => pick(found, shares[point]), shares[points[0]]);
+    return points.length ? this.shares.map((shares) => [end(shares, Math.min), end(shares, Math.max)]) : null;
+  }
+
+  // With room around, as far as the window has any.
+  widened(ranges, share) {
+    const size = Math.max(...ranges.map(([low, high], axis) => (high - low) * LENGTHS[axis]));
+    const margin = Math.max(share * size, (6 * LENGTHS[0]) / VIEW.columns);
     return ranges.map(([low, high], axis) => {
-      const own = margin / lengths[axis];
+      const own = margin / LENGTHS[axis];
       // Further down, so that a roof or a crown is seen above its ground.
       const below = axis === 2 && VIEW.unit ? 4 * own : own;
       return [Math.max(low - below, Math.min(low - own / 20, 0)), Math.min(high + own, Math.max(high + own / 20, 1))];
     });
   }
 
+  // Around the clusters, where the far noise of a terrestrial scan would leave them small.
+  wholeRanges() {
+    const everything = NAMES.map(() => [0, 1]);
+    const clustered = this.extent((point) => this.inOverview[point] && this.ids[point] >= 0);
+    if (!clustered || !IN_3D || !VIEW.unit) return everything;
+    const ranges = this.widened(clustered, 0.15);
+    const overview = [...this.ids.keys()].filter((point) => this.inOverview[point]);
+    return overview.filter((point) => this.isInside(point, ranges)).length > 0.85 * overview.length ? ranges : everything;
+  }
+
+  isInside(point, ranges) {
+    return ranges.every(([low, high], axis) => this.shares[axis][point] >= low && this.shares[axis][point] <= high);
+  }
+
   visiblePoints(ranges) {
     const chosen = this.chosen[this.colouring];
-    const inside = (point) =>
-      ranges.every(([low, high], axis) => this.shares[axis][point] >= low && this.shares[axis][point] <= high);
     const wanted = (point) => (this.cluster !== null || this.inOverview[point]) && !this.hidden.has(chosen[point]);
-    return [...this.ids.keys()].filter((point) => this.ids[point] === this.cluster || (wanted(point) && inside(point)));
+    const shown = (point) => this.ids[point] === this.cluster || (wanted(point) && this.isInside(point, ranges));
+    return [...this.ids.keys()].filter(shown);
   }
 
   // One trace a shade of a colour, which Plotly draws much sooner than a colour for each point.
@@ -110,7 +111,7 @@ class Scene {
     const colours = [...VIEW.colourings[this.colouring].colours];
     // The dominant cluster is grey, like surroundings.
     if (this.cluster !== null && this.cluster === VIEW.dominant && !this.colouring) colours.fill("#5b8fc7");
-    colours[SURROUNDINGS] = "#ccd2d9";
+    colours[SURROUNDINGS] = "#aab3be";
     const groups = new Map(points.length ? [] : [[0, []]]);
     let prominent = 1;
     for (const point of points) {
@@ -124,50 +125,35 @@ class Scene {
     return [...groups].sort(([a], [b]) => b - a).map(([key, members]) => {
       const colour = Math.floor(key / SHADES.length);
       const around = colour === SURROUNDINGS;
+      // Greys are faint, so that the clusters show through a ceiling or a canopy.
+      const faint = around || (this.cluster === null && !this.colouring && colour >= VIEW.hues && DATA.clusters.lists.length);
       const trace = {
         type: IN_3D ? "scatter3d" : "scattergl",
         name: around ? "surroundings" : "points",
         mode: "markers",
         hoverinfo: "none",
         meta: { members: Int32Array.from(members) },
-        marker: { color: shaded(colours[colour], SHADES[key % SHADES.length]), size: around ? 0.7 * size : size },
+        marker: { color: shaded(colours[colour], SHADES[key % SHADES.length]), size },
       };
-      this.axes.forEach(({ start, span }, axis) => {
-        trace[NAMES[axis]] = Float64Array.from(members, (point) => start + this.shares[axis][point] * span);
+      if (faint) Object.assign(trace.marker, { size: Math.min(0.8 * size, IN_3D ? 2.2 : 5), opacity: 0.4 });
+      NAMES.forEach((name, axis) => {
+        trace[name] = Float64Array.from(members, (point) => plotted(axis, this.shares[axis][point]));
       });
       return trace;
     });
   }
 
   draw() {
-    const ranges = this.ranges();
+    const own = this.cluster !== null && this.extent((point) => this.ids[point] === this.cluster);
+    const ranges = own ? this.widened(own, 0.35) : structuredClone(this.whole);
     const points = this.visiblePoints(ranges);
+    const count = points.filter((point) => this.ids[point] === this.cluster).length;
+    byId("showing").textContent = own ? `Cluster ${this.cluster}, drawn from ${count.toLocaleString("en")} of its points` : "";
     if (IN_3D && points.length) {
       const lowest = points.reduce((low, point) => Math.min(low, this.shares[2][point]), Infinity);
       ranges[2][0] = Math.max(ranges[2][0], lowest - 0.02 * (ranges[2][1] - ranges[2][0]));
     }
-    const axes = {};
-    const lengths = ranges.map(([low, high], axis) => {
-      const { start, span, scale } = this.axes[axis];
-      const words = VIEW.unit && axis < 2 ? `${VIEW.titles[axis]} from the corner (${VIEW.unit})` : VIEW.titles[axis];
-      axes[`${NAMES[axis]}axis`] = {
-        ...(IN_3D ? { gridcolor: "#dfe4ea", zeroline: false, showspikes: false, tickfont: { size: 10 } } : AXIS),
-        title: { text: words, font: { size: 11 } },
-        range: [start + low * span, start + high * span],
-      };
-      return (high - low) * span * scale;
-    });
-    const layout = { ...LAYOUT, uirevision: `view ${this.revision}` };
-    if (IN_3D) {
-      const diagonal = Math.hypot(...lengths);
-      const [x, y, z] = lengths.map((length) => ((1.95 - 0.6 * (lengths[2] / diagonal)) * length) / diagonal);
-      axes.zaxis.nticks = Math.max(Math.round(8 * z), 2);
-      const camera = { eye: { x: -0.75, y: -1.65, z: 1.15 }, center: { x: 0, y: 0, z: -0.14 } };
-      Object.assign(layout, { margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { ...axes, aspectratio: { x, y, z }, camera, dragmode: "turntable" } });
-    } else {
-      Object.assign(layout, axes, { margin: { ...LAYOUT.margin, b: 64 } });
-      if (VIEW.unit) layout.yaxis.scaleanchor = "x";
-    }
+    const layout = { ...LAYOUT, uirevision: `view ${this.revision}`, ...(IN_3D ? solidLayout : flatLayout)(ranges) };
     const buttons = IN_3D ? ["zoom3d", "pan3d", "tableRotation", "resetCameraLastSave3d"] : ["zoom2d", "pan2d", "resetScale2d"];
     return Plotly.react(this.plot, this.traces(points), layout, plotConfig("toImage", ...buttons));
   }

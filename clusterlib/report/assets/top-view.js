@@ -36,19 +36,17 @@ class TopView {
     const entries = legend.map((entry) => element("span", {}, swatch(entry.colours.map((n) => colours[n])), entry.words));
     byId("top-legend").replaceChildren(...entries);
 
-    const [[left, bottom], [right, top]] = [VIEW.low, VIEW.high];
-    const aspect = ((top - bottom) * VIEW.scales[1]) / ((right - left) * VIEW.scales[0]);
+    const aspect = LENGTHS[1] / LENGTHS[0];
     const height = Math.min(Math.max((this.plot.clientWidth - 110) * aspect + 70, 220), 880);
     this.plot.style.height = `${height}px`;
-    const picture = { source: this.pictures[this.colouring], xref: "x", yref: "y", x: left, y: top };
+    const picture = { source: this.pictures[this.colouring], xref: "x", yref: "y", x: VIEW.low[0], y: VIEW.high[1] };
     const layout = {
       ...LAYOUT,
       height,
       uirevision: "kept",
       hoverdistance: 14,
-      images: [{ ...picture, sizex: right - left, sizey: top - bottom, sizing: "stretch", layer: "below" }],
-      xaxis: this.axis(0),
-      yaxis: { ...this.axis(1), ...(VIEW.unit && { scaleanchor: "x", scaleratio: VIEW.scales[1] / VIEW.scales[0] }) },
+      images: [{ ...picture, sizex: SPANS[0], sizey: SPANS[1], sizing: "stretch", layer: "below" }],
+      ...flatLayout([[0, 1], [0, 1]]),
     };
     const chosen = this.boxes[this.row] ? [this.boxes[this.row]] : [];
     const traces = [
@@ -58,26 +56,6 @@ class TopView {
       outlines("chosen", chosen, { color: "#d6153d", width: 2.5 }),
     ];
     return Plotly.react(this.plot, traces, layout, plotConfig("toImage", "zoom2d", "pan2d", "resetScale2d"));
-  }
-
-  axis(number) {
-    const inDegrees = VIEW.unit && VIEW.scales[1] > 1000;
-    const unit = inDegrees ? "°" : Math.abs(VIEW.scales[number] - 1) < 0.01 && VIEW.unit;
-    const range = [VIEW.low[number], VIEW.high[number]];
-    return {
-      ...AXIS,
-      title: { text: VIEW.titles[number] + (unit ? ` (${unit})` : ""), standoff: 8 },
-      range,
-      // A double click returns to the picture, whatever the traces cover.
-      autorangeoptions: { minallowed: range[0], maxallowed: range[1] },
-      ...(VIEW.unit && { tickformat: ".12~r", nticks: 8 }),
-      constrain: "domain",
-      showgrid: false,
-      showline: true,
-      mirror: true,
-      ticks: "outside",
-      tickcolor: AXIS.linecolor,
-    };
   }
 
   // Invisible, at the listed clusters, so that they can be pointed at.
