@@ -52,7 +52,9 @@ def column(page, name):
 
 
 def points_shown(page):
-    return page.evaluate("byId('sample-view').data.filter(t => t.name === 'points').reduce((sum, t) => sum + t.x.length, 0)")
+    return page.evaluate(
+        "byId('sample-view').data.filter(t => t.name === 'points').reduce((sum, t) => sum + t.x.length, 0)"
+    )
 
 
 def test_the_table_sorts_and_a_click_shows_the_cluster(run, tmp_path, out, open_report):

@@ -67,8 +67,11 @@ def publish(
     )
     summary = _summary(run, cloud, tiling, labels, files, assessment)
     if assessment.views:
+        started = time.perf_counter()
         summary["verdict"] = judge(summary, assessment.table)
         assessment.files.append(write_report(run, summary, assessment.table, assessment.views, assessment.projected))
+        run.timings["report"] = time.perf_counter() - started
+        summary["timings"] = _timings(run)
     run.output.publish(run.key, [*files.names, *assessment.files, *labels.files], group, summary)
     run.store.keep_only(run.groups)
     return summary
@@ -76,6 +79,11 @@ def publish(
 
 def _without_sample(piece: Piece) -> Record:
     return replace(piece, sample=piece.sample[:, :0]).record()
+
+
+def _timings(run: Run) -> dict[str, float]:
+    timings = run.timings | {"total": time.perf_counter() - run.started}
+    return {stage: round(seconds, 3) for stage, seconds in timings.items()}
 
 
 def _summary(
@@ -86,7 +94,6 @@ def _summary(
             "Every point is excluded, so there was nothing to cluster. Check the classes and dimensions."
         )
     frame = run.survey.frame
-    timings = run.timings | {"total": time.perf_counter() - run.started}
     return {
         "pointquilt": clusterlib.__version__,
         "points": cloud.catalog.count,
@@ -102,7 +109,7 @@ def _summary(
         "model": run.model,
         **assessment.summary,
         "warnings": run.warnings,
-        "timings": {stage: round(seconds, 3) for stage, seconds in timings.items()},
+        "timings": _timings(run),
         "files": [
             {"input": str(file.source.path), "output": name, "points": file.points}
             for file, name in zip(cloud.files, files.names, strict=True)

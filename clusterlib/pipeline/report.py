@@ -41,6 +41,8 @@ def _for_client(run: Run, summary: Mapping[str, Any]) -> dict[str, Any]:
     }
     places = {name: value for name, value in parameters.items() if _is_place(value)}
     parameters |= {name: PurePath(place).name for name, place in places.items()}
+    # Their options may name files.
+    parameters["filters"] = [stage.get("type") for stage in run.settings.filters]
     paths = [*(file["input"] for file in summary["files"]), *places.values(), str(run.output.store)]
     folders = sorted({path.removesuffix(PurePath(path).name) for path in paths} - {"", "/"}, key=len, reverse=True)
     warnings = list(summary["warnings"])

@@ -42,6 +42,9 @@ _SCORES = {
     "nmi": ("Information shared with the reference", "Normalised: 1 is all, 0 is none"),
     "instance_f1": ("Objects matched (F1)", "Clusters against reference objects that they overlap by half"),
 }
+# Settings that start so mean nothing unless another is set.
+_SWITCHES = {"ground_": "ground", "filter_": "filters", "resample_": "stability"}
+_SWITCHES |= dict.fromkeys(("outlier_neighbours", "outlier_deviations", "outlier_radius"), "outliers")
 
 
 def cluster_rows(table: Table, window: Window, unit: str, dominant: int | None) -> dict[str, Any]:
@@ -109,6 +112,8 @@ def settings(parameters: Mapping[str, Any], length_unit: str | None) -> list[tup
     rows = []
     for name, value in parameters.items():
         if name == "title" or value is None or value is False or value in ([], {}):
+            continue
+        if any(name.startswith(start) and not parameters.get(switch) for start, switch in _SWITCHES.items()):
             continue
         if isinstance(value, dict):
             value = [f"{key} = {own}" for key, own in value.items()]

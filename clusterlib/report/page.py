@@ -44,7 +44,8 @@ def render(
     clusters = facts.cluster_rows(table, views.window, summary["unit"], views.dominant)
     context = {
         "summary": summary,
-        "title": summary["parameters"].get("title") or files[0][0] + f" and {counted(others, 'more file')}" * bool(others),
+        "title": summary["parameters"].get("title")
+        or files[0][0] + f" and {counted(others, 'more file')}" * bool(others),
         "method": shortened(method),
         "crs": shortened(summary["crs"] or "", 120),
         "date": f"{datetime.date.today():%d %B %Y}".lstrip("0"),
