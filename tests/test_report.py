@@ -197,4 +197,4 @@ def test_a_notebook_figure_keeps_map_coordinates_within_float32():
     figure = plot_points(points, np.arange(3000) % 5 - 1, ("<b>X", "Y", "Z"))
     assert sum(len(trace.x) for trace in figure.data) == 3000 and len(figure.data) == 5
     assert max(np.abs(trace.y).max() for trace in figure.data) < 1000
-    assert figure.layout.scene.xaxis.title.text.startswith("&lt;b&gt;X from 51")
+    assert figure.layout.scene.xaxis.title.text.startswith("\u2039b>X from 51")

@@ -41,6 +41,9 @@ def _for_client(run: Run, summary: Mapping[str, Any]) -> dict[str, Any]:
     }
     places = {name: value for name, value in parameters.items() if _is_place(value)}
     parameters |= {name: PurePath(place).name for name, place in places.items()}
+    for name in ("neighbours", "normal_weight"):  # Most runs have no use for them.
+        if name not in run.settings.model_dump(exclude_defaults=True):
+            del parameters[name]
     # Their options may name files.
     parameters["filters"] = [stage.get("type") for stage in run.settings.filters]
     paths = [*(file["input"] for file in summary["files"]), *places.values(), str(run.output.store)]

@@ -69,7 +69,8 @@ class Colouring(NamedTuple):
     choose: Callable[[Marks], np.ndarray]
 
 
-def by_cluster(dominant: int | None = None) -> Colouring:
+def by_cluster(dominant: int | None = None, named: Sequence[int] = ()) -> Colouring:
+    """`named` clusters each get an entry in the legend."""
     count = len(HUES)
 
     def choose(marks: Marks) -> np.ndarray:
@@ -78,7 +79,8 @@ def by_cluster(dominant: int | None = None) -> Colouring:
             chosen[marks.ids == label] = number
         return chosen
 
-    legend: list[tuple[str, Sequence[int]]] = [("Clusters", range(count))]
+    legend: list[tuple[str, Sequence[int]]] = [(f"Cluster {label}", [label % count]) for label in named]
+    legend = legend or [("Clusters", range(count))]
     legend += [(f"Largest cluster ({dominant})", [count + 2]), ("Noise", [count]), ("Excluded", [count + 1])]
     return Colouring("Cluster", [*HUES, _NOISE, _EXCLUDED, _DOMINANT], legend, choose)
 

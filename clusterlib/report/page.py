@@ -52,7 +52,7 @@ def render(
         "figures": facts.headline_figures(summary, stable),
         "warnings": list(map(shortened, summary["warnings"][:_MOST_WARNINGS])),
         "views": views,
-        "shown": percent(np.count_nonzero(views.sample.in_overview), views.drawn),
+        "shown": percent(int(views.sample.in_overview.sum()), views.drawn),
         "listed": len(clusters["columns"][0]["values"]),
         "charts": figures,
         "scores": facts.scores(summary),

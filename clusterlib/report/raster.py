@@ -1,7 +1,7 @@
 """The top view. A pixel holds one number that describes its foremost point, so that rasters merge by their maximum."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from clusterlib.report.window import Window
 _LAYER, _HEIGHT, _CLASS = 60, 40, 32
 _LEVELS = 2**20 - 1
 _EXCLUDED_LAYER, _DOMINANT_LAYER, _NOISE_LAYER, _CLUSTER_LAYER = 1, 2, 3, 4
+_SIDES, _CORNERS = [(0, 1), (2, 1), (1, 0), (1, 2)], [(0, 0), (0, 2), (2, 0), (2, 2)]
 
 
 class Marks(NamedTuple):
@@ -55,11 +56,14 @@ class Raster:
     @cached_property
     def filled(self) -> "Raster":
         """Empty pixels take after a neighbour, which closes the gaps of a scan and makes lone points visible."""
-        padded = np.pad(self.keys, 1)
-        around = np.maximum(
-            np.maximum(padded[:-2, 1:-1], padded[2:, 1:-1]), np.maximum(padded[1:-1, :-2], padded[1:-1, 2:])
-        )
-        return replace(self, keys=np.where(self.keys == 0, around, self.keys))
+        keys, occupied = self.keys, np.count_nonzero(self.keys)
+        rows, columns = keys.shape
+        # Few points grow into discs.
+        for steps in (_SIDES, _SIDES + _CORNERS, _SIDES)[: 1 + (occupied < 5000) + (occupied < 500)]:
+            padded = np.pad(keys, 1)
+            around = (padded[down : down + rows, right : right + columns] for down, right in steps)
+            keys = np.where(keys == 0, reduce(np.maximum, around), keys)
+        return replace(self, keys=keys)
 
     def halved(self) -> "Raster":
         keys = np.pad(self.keys, [(0, side % 2) for side in self.keys.shape])

@@ -105,7 +105,7 @@ def _reference(metrics: Mapping[str, Any]) -> list[_Finding]:
     if not metrics.get("reference_objects") or metrics.get("ari") is None:
         return []
     sentence = (
-        f"A cluster matches {metrics['matched_objects']:,} of the {counted(metrics['reference_objects'], 'label')} "
+        f"Clusters match {metrics['matched_objects']:,} of the {counted(metrics['reference_objects'], 'label')} "
         f"in the reference. The agreement over all points is {metrics['ari']:.2f}, where 1 is perfect."
     )
     return [("good", "", sentence)]

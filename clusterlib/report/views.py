@@ -13,6 +13,7 @@ from clusterlib.report.sketch import Plan, Sketch
 from clusterlib.report.wording import plot_text, shortened, symbol
 
 MOST_OUTLINES = 5000
+_MOST_NAMED = 9
 # Between the four shades of the 3D view, from the darkest.
 _SHADE_LIMITS = (0.42, 0.62, 0.82)
 
@@ -28,7 +29,9 @@ class Views:
     @cached_property
     def colourings(self) -> list[colours.Colouring]:
         """Those that the run has something to show for."""
-        table, sample, found = self._table, self.sample, [colours.by_cluster(self.dominant)]
+        table, sample = self._table, self.sample
+        few = table["cluster_id"].max(initial=0) < _MOST_NAMED
+        found = [colours.by_cluster(self.dominant, table["cluster_id"].tolist() if few else ())]
         if not np.isnan(table["stability"]).all():
             stability = np.full(table["cluster_id"].max() + 1, np.nan)
             stability[table["cluster_id"]] = table["stability"]
@@ -59,6 +62,7 @@ class Views:
         return {
             "names": [shortened(name, 60) for name in window.names],
             "titles": [plot_text(name) for name in window.names],
+            "solidTitles": [plot_text(name, in_3d=True) for name in window.names],
             "unit": window.unit and symbol(window.unit),
             "low": window.low.tolist(),
             "high": window.high.tolist(),

@@ -77,7 +77,7 @@ def choose_window(
         count * _crowding(values[:2, : sample.shape[1]], low, high) / _POINTS_A_PIXEL, _FEWEST_PIXELS, _MOST_PIXELS
     )
     rows = round(float(np.sqrt(pixels * np.clip(height / width, 1 / _MOST_ASPECT, _MOST_ASPECT))))
-    return Window(names, frame and frame.unit.name, low, high, scales, (rows, int(pixels / rows)), wraps)
+    return Window(names, frame.unit.name if frame else None, low, high, scales, (rows, int(pixels / rows)), wraps)
 
 
 def coordinate_scales(frame: Frame, points: np.ndarray) -> np.ndarray:

@@ -32,6 +32,7 @@ def shortened(text: str, most: int = _LONGEST_TEXT) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def plot_text(text: str) -> str:
-    """Plotly reads tags and links in every title."""
-    return html.escape(shortened(text, 60), quote=False)
+def plot_text(text: str, in_3d: bool = False) -> str:
+    """Plotly reads tags and links in every title. Its 3D knows no escapes, and gets a bracket that looks alike."""
+    text = shortened(text, 60)
+    return text.replace("<", "\u2039") if in_3d else html.escape(text, quote=False)

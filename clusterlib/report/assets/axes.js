@@ -10,10 +10,10 @@ const valueAt = (axis, share) => VIEW.low[axis] + share * SPANS[axis];
 // Plotly's 3D has float32 only, which cannot hold map coordinates.
 const plotted = (axis, share) => (IN_3D ? share : valueAt(axis, share));
 
-function axisTitle(axis) {
+function axisTitle(titles, axis) {
   const inDegrees = VIEW.unit && axis < 2 && VIEW.scales[1] > 1000;
   const unit = inDegrees ? "°" : Math.abs(VIEW.scales[axis] - 1) < 0.01 && VIEW.unit;
-  return VIEW.titles[axis] + (unit ? ` (${unit})` : "");
+  return titles[axis] + (unit ? ` (${unit})` : "");
 }
 
 function flatLayout(ranges) {
@@ -21,7 +21,7 @@ function flatLayout(ranges) {
     const range = ranges[axis].map((share) => valueAt(axis, share));
     return {
       ...AXIS,
-      title: { text: axisTitle(axis), standoff: 8 },
+      title: { text: axisTitle(VIEW.titles, axis), standoff: 8 },
       range,
       // A double click returns to this range, whatever the traces cover.
       autorangeoptions: { minallowed: range[0], maxallowed: range[1] },
@@ -45,9 +45,9 @@ function solidLayout(ranges) {
   const camera = { eye: { x: -0.75, y: -1.65, z: 1.15 }, center: { x: 0, y: 0, z: -0.14 } };
   const scene = { aspectratio: { x, y, z }, camera, dragmode: "turntable" };
   ranges.forEach((range, axis) => {
-    const values = roundValues(...range.map((share) => valueAt(axis, share)), Math.max(7 * sides[axis], 1.5));
+    const values = roundValues(...range.map((share) => valueAt(axis, share)), Math.max(9 * sides[axis], 1.5));
     scene[`${NAMES[axis]}axis`] = {
-      title: { text: axisTitle(axis), font: { size: 11 } },
+      title: { text: axisTitle(VIEW.solidTitles, axis), font: { size: 11 } },
       range,
       tickvals: values.map((value) => (value - VIEW.low[axis]) / SPANS[axis]),
       ticktext: values.map(String),

@@ -39,7 +39,8 @@ function fillSwitch(container, names, choose) {
 
 // Only the buttons that are named, so that none can offer to send the data anywhere.
 function plotConfig(...buttons) {
-  return { responsive: true, displaylogo: false, displayModeBar: buttons.length ? "hover" : false, modeBarButtons: [buttons] };
+  const displayModeBar = buttons.length ? "hover" : false;
+  return { responsive: true, displaylogo: false, showTips: false, displayModeBar, modeBarButtons: [buttons] };
 }
 
 async function unpack(packed, Type) {
