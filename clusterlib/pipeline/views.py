@@ -70,12 +70,18 @@ def write_preview(run: Run, labels: Labels, views: Views) -> str:
 def _choose_window(run: Run, tiling: Tiling) -> tuple[Window, tuple[int, ...]]:
     """Over the coordinates, or without those the first clustered dimensions. Also gives their stored columns."""
     columns = run.survey.columns
-    is_map = set(COORDINATES[:2]) <= set(columns.coordinates)
-    names = columns.coordinates if is_map else columns.dims[:3]
+    pieces, count = tiling.catalog.pieces, sum(tiling.counts)
+    # A table's column may be there but empty.
+    coordinates = tuple(
+        name
+        for name in columns.coordinates
+        if any(np.isfinite(piece.bounds[:, 0, columns.names.index(name)]).any() for piece in pieces)
+    )
+    is_map = set(COORDINATES[:2]) <= set(coordinates)
+    names = coordinates if is_map else columns.dims[:3]
     axes = tuple(map(columns.names.index, names))
     if len(names) == 1:
         names, axes = (*names, "Row"), (*axes, ROW)
-    pieces, count = tiling.catalog.pieces, sum(tiling.counts)
     if tiling.catalog.count < _FEWEST_FOR_SAMPLE:
         values = tiling.catalog.read(Box.everything(len(tiling.catalog.axes))).values(axes)
         sample, extremes = values, np.empty((len(axes), 0))

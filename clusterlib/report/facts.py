@@ -20,6 +20,7 @@ _COLUMNS = {
     "footprint_area": ("Area", "{}²"),
     "dominant_class": ("Class", ""),
     "silhouette": ("Silhouette", ""),
+    "height_above_ground": ("Above ground", "{}"),
     "box_length": ("Length", "{}"),
     "box_width": ("Width", "{}"),
     "hull_volume": ("Hull volume", "{}³"),

@@ -41,8 +41,9 @@ def plot_points(
         trace |= {"customdata": ids[own], "hovertemplate": "ClusterID %{customdata}<extra></extra>"}
         traces.append(trace | {"type": "scatter3d" if in_3d else "scattergl", "mode": "markers", "marker": marker})
     titles = [
-        plot_text(name, in_3d) + (f" from {origin:.12g}" if origin else "") for name, origin in zip(names, origins)
-    ]  # noqa: B905
+        plot_text(name, in_3d) + (f" from {origin:.12g}" if origin else "")
+        for name, origin in zip(names, origins, strict=False)
+    ]
     layout: dict = {f"{axis}axis": {"title": {"text": title}} for axis, title in zip(axes, titles, strict=True)}
     if in_3d:
         lengths = np.maximum(spans * steps / ((spans * steps).max() or 1), 0.02)
