@@ -153,6 +153,13 @@ def test_degrees_are_drawn_in_true_proportions(run, tmp_path, out, longitude):
     assert len(sampled_points(view)[1]) == 1500
 
 
+def test_an_empty_height_column_gives_a_flat_view(run, tmp_path, out):
+    run(write_csv(tmp_path / "a.csv", blobs(count=300) * [1, 1, np.nan]), eps=0.5, dims="X,Y", title="<Mill Lane>")
+    data, text = page_data(out)
+    assert data["view"]["names"] == ["X", "Y"] and len(sampled_points(data["view"])[1]) == 300
+    assert "<h1>&lt;Mill Lane&gt;</h1>" in text
+
+
 def test_a_saved_model_is_named_without_its_folder(run, tmp_path, out):
     path = write_csv(tmp_path / "a.csv", blobs(count=400)[:, :1], "Width")
     run(path, tmp_path / "secret", algorithm="kmeans", k=3, dims="Width")

@@ -97,7 +97,7 @@ def _stability(summary: Mapping[str, Any], table: Table) -> _Finding:
         return "good", "most of them stable" if 2 * count > len(sizes) else "with most points in stable ones", sentence
     if share >= _POOR_SHARE:
         return "review", "some of which need review", sentence
-    return "poor", "but most points are in unstable ones", sentence
+    return "poor", "but most points are in unstable ones" if len(sizes) > 1 else "but it is unstable", sentence
 
 
 def _reference(metrics: Mapping[str, Any]) -> list[_Finding]:

@@ -34,8 +34,17 @@ class Scene {
     });
     this.fillLegend();
     await this.draw();
+    if (IN_3D) addEventListener("beforeprint", () => this.copyForPrint());
     this.plot.on("plotly_hover", ({ points: [point] }) => this.describe(point.data.meta.members[point.pointNumber]));
     this.plot.on("plotly_unhover", () => byId("pointed").replaceChildren());
+  }
+
+  // A WebGL canvas prints blank.
+  copyForPrint() {
+    const [drawn, copy] = [this.plot.querySelector("canvas"), byId("printed")];
+    if (!drawn) return;
+    Object.assign(copy, { width: drawn.width, height: drawn.height, hidden: false });
+    copy.getContext("2d").drawImage(drawn, 0, 0);
   }
 
   show(cluster) {
