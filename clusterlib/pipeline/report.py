@@ -39,7 +39,7 @@ def _for_client(run: Run, summary: Mapping[str, Any]) -> dict[str, Any]:
     parameters = {
         name: value for name, value in summary["parameters"].items() if name not in MachinerySettings.model_fields
     }
-    places = {name: value for name, value in parameters.items() if _is_place(value)}
+    places = {name: value for name, value in parameters.items() if name != "title" and _is_place(value)}
     parameters |= {name: PurePath(place).name for name, place in places.items()}
     for name in ("neighbours", "normal_weight"):  # Most runs have no use for them.
         if name not in run.settings.model_dump(exclude_defaults=True):

@@ -41,8 +41,8 @@ function flatLayout(ranges) {
 function solidLayout(ranges) {
   const lengths = ranges.map(([low, high], axis) => (high - low) * LENGTHS[axis]);
   const sides = lengths.map((length) => length / Math.hypot(...lengths));
-  const [x, y, z] = sides.map((side) => (1.85 - 0.5 * sides[2]) * side);
-  const camera = { eye: { x: -0.75, y: -1.65, z: 1.15 }, center: { x: 0, y: 0, z: -0.14 } };
+  const [x, y, z] = sides.map((side) => (1.93 - 0.65 * sides[2]) * side);
+  const camera = { eye: { x: -0.75, y: -1.65, z: 1.15 }, center: { x: 0, y: 0, z: -0.22 } };
   const scene = { aspectratio: { x, y, z }, camera, dragmode: "turntable" };
   ranges.forEach((range, axis) => {
     const values = roundValues(...range.map((share) => valueAt(axis, share)), Math.max(9 * sides[axis], 1.5));

@@ -41,8 +41,11 @@ class Scene {
 
   // A WebGL canvas prints blank.
   copyForPrint() {
-    const [drawn, copy] = [this.plot.querySelector("canvas"), byId("printed")];
-    if (!drawn) return;
+    const webgl = this.plot._fullLayout.scene._scene?.glplot;
+    if (!webgl) return;
+    // Only a frame that was drawn just now can be copied, and Plotly's own toImage would come too late.
+    webgl.redraw();
+    const [drawn, copy] = [webgl.canvas, byId("printed")];
     Object.assign(copy, { width: drawn.width, height: drawn.height, hidden: false });
     copy.getContext("2d").drawImage(drawn, 0, 0);
   }
@@ -121,6 +124,7 @@ class Scene {
     // The dominant cluster is grey, like surroundings.
     if (this.cluster !== null && this.cluster === VIEW.dominant && !this.colouring) colours.fill("#5b8fc7");
     colours[SURROUNDINGS] = "#aab3be";
+    if (!this.colouring) colours[VIEW.hues + 1] = "#b9bfc7"; // Excluded points would vanish when faint.
     const groups = new Map(points.length ? [] : [[0, []]]);
     let prominent = 1;
     for (const point of points) {
