@@ -104,7 +104,10 @@ class Scene {
     if (!clustered || !IN_3D || !VIEW.unit) return everything;
     const ranges = this.widened(clustered, 0.15);
     const overview = [...this.ids.keys()].filter((point) => this.inOverview[point]);
-    return overview.filter((point) => this.isInside(point, ranges)).length > 0.85 * overview.length ? ranges : everything;
+    const diagonal = (sides) => Math.hypot(...sides.map(([low, high], axis) => (high - low) * LENGTHS[axis]));
+    const kept = overview.filter((point) => this.isInside(point, ranges)).length / overview.length;
+    this.isCropped = kept > 0.85 && diagonal(ranges) < 0.65 * diagonal(everything);
+    return this.isCropped ? ranges : everything;
   }
 
   isInside(point, ranges) {
@@ -161,7 +164,9 @@ class Scene {
     const ranges = own ? this.widened(own, 0.35) : structuredClone(this.whole);
     const points = this.visiblePoints(ranges);
     const count = points.filter((point) => this.ids[point] === this.cluster).length;
-    byId("showing").textContent = own ? `Cluster ${this.cluster}, drawn from ${count.toLocaleString("en")} of its points` : "";
+    const ofWhole = this.isCropped ? "Points far from every cluster are left out" : "";
+    const ofOne = `Cluster ${this.cluster}, drawn from ${count.toLocaleString("en")} of its points`;
+    byId("showing").textContent = own ? ofOne : ofWhole;
     if (IN_3D && points.length) {
       const lowest = points.reduce((low, point) => Math.min(low, this.shares[2][point]), Infinity);
       ranges[2][0] = Math.max(ranges[2][0], lowest - 0.02 * (ranges[2][1] - ranges[2][0]));
