@@ -1,7 +1,5 @@
 """Classes for clusters, spread to their points."""
 
-import os
-
 import laspy
 import numpy as np
 import pandas as pd
@@ -118,7 +116,6 @@ def test_a_list_from_another_run_is_remapped_or_refused(run, tmp_path, out, caps
     assert "Without a class: none" in capsys.readouterr().out
     bare = saved(tmp_path, "cluster_id,class\n0,6\n")
     assert classes_of_posts(first.label(bare)) == [6, 1, 1, 1, 1]
-    os.utime(bare, (bare.stat().st_mtime - 2,) * 2)
 
     # In reverse order, and with the first two posts joined.
     second = run(write_street(tmp_path / "a.laz", street()[::-1]), eps=0.9, min_samples=2)

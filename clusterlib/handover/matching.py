@@ -10,7 +10,6 @@ from clusterlib.handover.finished import FinishedRun, StoredPart
 from clusterlib.handover.processes import Processes
 from clusterlib.io.class_list import ClassList
 from clusterlib.io.tables import FINGERPRINT, first_seen
-from clusterlib.paths import is_remote
 from clusterlib.prepare.ruler import Ruler
 from clusterlib.units import counted
 from clusterlib.workers import Job
@@ -58,8 +57,7 @@ def match_rows(
 
 
 def _check_not_older(run: FinishedRun, path: Path, fingerprint: int) -> None:
-    saved = path.stat().st_mtime
-    if saved < (first_seen(run.path, fingerprint) or 0) or (is_remote(path) and not saved):
+    if path.stat().st_mtime < (first_seen(run.path, fingerprint) or 0):
         raise InputError(
             f"{path}: it names no run, and was saved before these clusters were made, so its IDs may mean other "
             f"objects. {_REMEDY}, or add --trust-ids if they are this run's."

@@ -90,6 +90,6 @@ def first_seen(folder: Path, fingerprint: int) -> float | None:
 
 def stage_first_seen(folder: Path, staging: Path, fingerprint: int) -> str:
     (staging / PRIVATE).mkdir(exist_ok=True)
-    since = first_seen(folder, fingerprint) or int(time.time())
+    since = first_seen(folder, fingerprint) or time.time()
     (staging / _FIRST_SEEN).write_text(json.dumps({fingerprint: since}), encoding="utf-8")
     return _FIRST_SEEN
