@@ -11,6 +11,8 @@ Result = TypeVar("Result")
 _BUNDLE_POINTS = 500_000
 _BUNDLE_JOBS = 64
 _BUNDLES_A_THREAD = 4
+# A scheduler handles some hundreds of tasks a second, and so many workers need longer ones.
+_MOST_BUNDLES = 4096
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,11 @@ def run_jobs(title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
 def bundle(jobs: Sequence[Job[Result]], threads: int) -> list[list[int]]:
     """The jobs' positions in groups that are each worth a round trip to a worker, the largest first."""
     share = max(len(jobs) // (_BUNDLES_A_THREAD * threads), 1)
+    most_points = max(_BUNDLE_POINTS, sum(job.points for job in jobs) // _MOST_BUNDLES)
     bundles: list[list[int]] = []
     points = 0
     for number in sorted(range(len(jobs)), key=lambda number: -jobs[number].points):
-        if not bundles or points + jobs[number].points > _BUNDLE_POINTS or len(bundles[-1]) >= min(share, _BUNDLE_JOBS):
+        if not bundles or points + jobs[number].points > most_points or len(bundles[-1]) >= min(share, _BUNDLE_JOBS):
             bundles.append([])
             points = 0
         bundles[-1].append(number)

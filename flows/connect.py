@@ -130,6 +130,7 @@ def _quiet_dask() -> Iterator[None]:
     level = logger.level
     logger.setLevel(max(level, logging.WARNING))
     warnings.filterwarnings("ignore", category=VersionMismatchWarning)
+    warnings.filterwarnings("ignore", "Sending large graph")
     try:
         yield
     finally:

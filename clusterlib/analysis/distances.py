@@ -6,7 +6,6 @@ import numpy as np
 
 from clusterlib.algorithms.jit import inlined, kernel, reordering
 from clusterlib.algorithms.metrics import ABSOLUTE, ROOT
-from clusterlib.tiling.boxes import compact_order
 
 _BLOCK = 512
 _LEAF_CENTROIDS = 16
@@ -63,7 +62,11 @@ class CentroidTree(NamedTuple):
         leaves = 1 << (count // _LEAF_CENTROIDS).bit_length()
         size = -(-count // leaves)
         padded = np.minimum(np.arange(leaves * size), count - 1)
-        order = padded[compact_order(centroids[:, padded], size)].reshape(leaves, size)
+        order = padded[None]
+        while len(order) < leaves:  # All nodes of a level are halved at once.
+            widest_axis = np.argmax([np.ptp(values.take(order), axis=1) for values in centroids], axis=0)
+            halves = np.argpartition(centroids[widest_axis[:, None], order], order.shape[1] // 2, axis=1)
+            order = np.take_along_axis(order, halves, axis=1).reshape(2 * len(order), -1)
         boxes, widest = np.zeros((2 * leaves, 2, len(centroids))), np.zeros(2 * leaves)
         boxes[leaves:, 0], boxes[leaves:, 1] = centroids.T[order].min(axis=1), centroids.T[order].max(axis=1)
         widest[leaves:] = spreads[order].max(axis=1)
