@@ -70,6 +70,12 @@ def test_a_list_as_spreadsheets_save_it_changes_nothing_but_the_classes(result, 
     assert kept_records(after) == kept_records(before) and (after.header.maxs == before.header.maxs).all()
 
 
+def test_formatted_numbers_still_find_their_cluster(result, tmp_path):
+    header = "cluster_id;class;points;representative_x;representative_y;representative_z;run_fingerprint"
+    done = result.label(saved(tmp_path, f"{header}\n77;6;30,00;500.005,12;5 400 000,46;1,40;4,82E+10\n"))
+    assert classes_of_posts(done) == [1, 1, 6, 1, 1]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

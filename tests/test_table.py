@@ -118,7 +118,7 @@ def test_points_lines_and_planes(run, tmp_path, out):
     assert shapely.is_valid(shapes).all() and shapely.union_all(shapes).buffer(1e-6).covers(shapely.multipoints(points))
 
 
-@pytest.mark.parametrize("footprints", ["convex", "concave"])
+@pytest.mark.parametrize("footprints", [pytest.param("convex", marks=pytest.mark.slow), "concave"])
 def test_a_cloud_in_degrees_and_feet_has_true_lengths_and_its_own_positions(run, tmp_path, out, footprints):
     x, y, z = np.indices((41, 21, 4)).reshape(3, -1) * 0.5
     x, y, z = (values[(x <= 10) | (y <= 5)] for values in (x, y, z))
@@ -137,6 +137,7 @@ def test_a_cloud_in_degrees_and_feet_has_true_lengths_and_its_own_positions(run,
     assert shape.bounds == pytest.approx((row.min_x, row.min_y, row.max_x, row.max_y), abs=1e-8)
 
 
+@pytest.mark.slow
 def test_tables_with_gaps_words_or_too_few_coordinates(run, tmp_path, out):
     path = tmp_path / "a.csv"
     path.write_text("X,Y,Z,Intensity,Classification\n0,0,0,1,oak\n1,0,,3,oak\n1,1,2,,elm\n9,9,,5,elm\n")

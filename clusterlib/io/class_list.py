@@ -71,9 +71,8 @@ def _rows(path: Path, file: io.TextIOWrapper) -> Iterator[tuple[float, ...]]:
                 continue
             if (cluster := whole_number(row.get("clusterid", ""))) is None:
                 raise ValueError(f"{row.get('clusterid', '')[:40]!r} is no cluster_id; write it in digits only")
-            stated = (re.sub(r"\D", "", row.get(plain(FINGERPRINT), "")), row.get("points", ""))
             places = (_number(row.get(name, "")) for name in _PLACE)
-            counts = (np.nan if (count := whole_number(text)) is None else count for text in stated)
+            counts = (_count(row.get(name, "")) for name in (plain(FINGERPRINT), "points"))
             yield number, cluster, parse_class(row["class"]), *counts, *places
     except csv.Error as error:
         raise InputError(f"{path}: row {number + 1:,}: {error}. Close each quote in its own field.") from None
@@ -81,8 +80,14 @@ def _rows(path: Path, file: io.TextIOWrapper) -> Iterator[tuple[float, ...]]:
         raise InputError(f"{path}: row {number:,}: {error}.") from None
 
 
+def _count(text: str) -> float:
+    """With or without marks between thousands. Here and in `_number`, a misread value can only fail to match."""
+    return _number(re.sub(r"\D", "", re.sub(r"[.,]00?$", "", text)))
+
+
 def _number(text: str) -> float:
+    """The last point or comma is the decimal mark."""
     try:
-        return float(text.replace(",", "."))
+        return float(re.sub(r"[\s']|[.,](?=.*[.,])", "", text).replace(",", "."))
     except ValueError:
         return np.nan
