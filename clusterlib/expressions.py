@@ -33,8 +33,8 @@ _COMPARISONS: dict[str, Callable[..., Any]] = {
 }
 _ARITHMETIC: dict[str, Callable[..., Any]] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _ARITHMETIC["%"] = np.mod
-_FUNCTIONS = {"abs": np.abs, "sqrt": np.sqrt, "floor": np.floor, "ceil": np.ceil, "isnan": np.isnan}
-_FUNCTIONS |= {"min": np.minimum, "max": np.maximum}  # type: ignore[dict-item]
+_FUNCTIONS: dict[str, Any] = {"abs": np.abs, "sqrt": np.sqrt, "floor": np.floor, "ceil": np.ceil, "isnan": np.isnan}
+_FUNCTIONS |= {"min": np.minimum, "max": np.maximum}
 _CONDITIONS = {*_COMPARISONS, "&&", "||", "!", "isnan"}
 _SLIPS = {"=": "==", "&": "&&", "|": "||"}
 

@@ -132,6 +132,15 @@ def test_files_that_share_a_strip(run, tmp_path):
     np.testing.assert_array_equal(np.concatenate([laspy.read(path).Planarity for path in result.files]), planarity)
 
 
+def test_thinned_points_get_their_leaders_probability(run, tmp_path):
+    path = write_las(tmp_path / "a.las", blobs(), scale=2**-8)
+    result = run(path, algorithm="gmm", k=6, voxel=1, tile_points=1000, labels_only=True)
+    leaders = first_in_voxel(read_xyz(path), 1)
+    for values in (result.labels.compute(), result.probabilities.compute()):
+        assert len(set(values)) >= 6 and values.min() >= 0
+        np.testing.assert_array_equal(values, values[leaders])
+
+
 def test_files_that_only_touch_do_not_overlap(tmp_path):
     points = np.random.default_rng(0).uniform(0, 30, (4000, 3)) * [1, 1, 0.01]
     above = points[:, 0] > points[:, 1]

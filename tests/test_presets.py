@@ -9,7 +9,7 @@ from clusterlib.config import presets, read_config
 from clusterlib.pipeline.preparation import ground
 from clusterlib.settings import check_settings
 from tests.preparation import box_faces, corridor, pdal_pipeline, prepared, room, slope_with_boxes
-from tests.support import reference, write_las
+from tests.support import reference, write_csv, write_las
 
 
 def in_feet(path, points):
@@ -51,6 +51,13 @@ def test_boxes_on_a_slope_have_their_heights(tmp_path, write, metres):
     found = prepared(path, tmp_path, "airborne-objects", tile_points=3000 if metres == 1 else 50_000)
     assert_objects(found.labels(), objects)
     np.testing.assert_allclose(found("HeightAboveGround") * metres, heights, atol=0.1)
+
+
+@pytest.mark.pdal
+def test_buildings_in_a_table_without_classes(tmp_path):
+    points, _, objects = slope_with_boxes(density=5, wide=20)
+    labels = prepared(write_csv(tmp_path / "a.csv", points), tmp_path, "buildings").labels()
+    assert labels.max() == 2 and adjusted_rand_score(objects, labels.clip(-1)) > 0.9
 
 
 def test_heights_do_not_depend_on_the_tiling(tmp_path):

@@ -12,7 +12,7 @@ from clusterlib.io.pdal_reader import pdal_installed
 from clusterlib.names import CLASSIFICATION, COORDINATES, GROUND_CLASS, RETURNS, WITHHELD, plain
 
 _POSITION = "PointquiltPosition"
-_ALWAYS = (*COORDINATES, CLASSIFICATION, *RETURNS)
+_ALWAYS = (*COORDINATES, CLASSIFICATION, WITHHELD, *RETURNS)
 _TRIAL_SIDE = 24
 
 
@@ -47,7 +47,7 @@ def run_filters(stages: str, columns: Mapping[str, np.ndarray]) -> tuple[np.ndar
 
 def inputs_of(stages: str, dimensions: Collection[str]) -> tuple[str, ...]:
     """What filters rely on without saying so, and whichever of `dimensions` their options name."""
-    words = {plain(word) for word in re.findall(r"\w+", stages)} - {plain(name) for name in (*_ALWAYS, WITHHELD)}
+    words = {plain(word) for word in re.findall(r"\w+", stages)} - {plain(name) for name in _ALWAYS}
     return (*_ALWAYS, *(name for name in dimensions if plain(name) in words))
 
 
@@ -56,9 +56,9 @@ def outputs_of(stages: str, inputs: tuple[str, ...]) -> tuple[str, ...]:
     require_pdal("--filters", "leave them out")
     x, y = np.indices((_TRIAL_SIDE, _TRIAL_SIDE), float).reshape(2, -1)
     columns = dict.fromkeys(inputs, np.ones(len(x))) | {"X": x + np.sin(y) / 3, "Y": y, "Z": np.sin(x * y) / 10}
-    columns[CLASSIFICATION] = np.where(x % 5, GROUND_CLASS, 1)
+    columns |= {CLASSIFICATION: np.where(x % 5, GROUND_CLASS, 1), WITHHELD: np.zeros(len(x))}
     passed, _ = run_filters(stages, columns)
-    return tuple(name for name in passed.dtype.names or () if name not in (*COORDINATES, *RETURNS, _POSITION))
+    return tuple(name for name in passed.dtype.names or () if name not in (*COORDINATES, WITHHELD, *RETURNS, _POSITION))
 
 
 def smrf_terrain(lowest: np.ndarray, corner: np.ndarray, options: Mapping[str, float]) -> np.ndarray:

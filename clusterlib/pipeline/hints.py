@@ -72,7 +72,7 @@ def about_overlap(run: Run, workers: Workers, cloud: Cloud) -> list[str]:
     pairs = _overlapping_bounds(np.array([file.bounds[:, :2] for file in files]))
     jobs, group = {}, run.group("overlaps", cloud.identity) if pairs else ""
     for first, second in pairs[:_PAIRS_CHECKED]:
-        call = partial(_compare, *_window(cloud, files[first], files[second]), run.survey.columns.measured(COORDINATES))
+        call = partial(_compare, _window(cloud, files[first], files[second]), run.survey.columns.measured(COORDINATES))
         jobs[f"{group}/{first}-{second}"] = Job(files[first].source.path.name, _WINDOW_POINTS, call)
     records = run.run_once(workers, "Comparing files", jobs) if jobs else []
     found = [(pair, record) for pair, record in zip(pairs, records, strict=False) if record["mingled"]]
@@ -113,11 +113,11 @@ def _window(cloud: Cloud, first: StoredFile, second: StoredFile) -> list[BoxRead
     return [catalog.read(box) for catalog in catalogs]
 
 
-def _compare(first: BoxRead, second: BoxRead, xyz: tuple[int, ...]) -> Record:
+def _compare(reads: list[BoxRead], xyz: tuple[int, ...]) -> Record:
     from scipy.spatial import KDTree
 
     clouds = []
-    for read in (first, second):
+    for read in reads:
         points = read.values(xyz)[:, : 10 * _WINDOW_POINTS].T
         clouds.append(np.unique(points[np.isfinite(points).all(axis=1)], axis=0))
     fewer, more = sorted(clouds, key=len)

@@ -11,10 +11,8 @@ from clusterlib.expressions import parse
 from clusterlib.io.source import Batch, Source
 from clusterlib.limits import LARGEST_VALUE, MOST_DIMENSIONS
 from clusterlib.names import (
-    ADDED_FIELDS,
     CLASSIFICATION,
     COORDINATES,
-    DERIVED,
     NOISE_CLASSES,
     NORMAL,
     NORMAL_PRODUCTS,
@@ -22,6 +20,7 @@ from clusterlib.names import (
     WITHHELD,
     plain,
 )
+from clusterlib.prepare.dimensions import Dimensions, check_present
 from clusterlib.prepare.frame import Frame
 from clusterlib.prepare.recipe import Recipe, choose_filters, choose_recipe
 from clusterlib.settings import Settings, suggestion
@@ -51,6 +50,7 @@ class Columns:
     reference: str | None
     read: tuple[str, ...]  # from the files that have them
     recipe: Recipe = field(default_factory=Recipe)
+    tested: tuple[str, ...] = ()  # the condition's names, as they are stored
     written: tuple[str, ...] = ()  # derived, and added to the labelled files
     normal_weight: float = 1.0
 
@@ -125,69 +125,15 @@ class Columns:
         return whole
 
 
-def check_present(sources: Sequence[Source], names: Sequence[str], remedy: str, derivable: Sequence[str] = ()) -> None:
-    for source in sources:
-        for name in names:
-            if not source.spelling(name):
-                raise InputError(
-                    f"{source.path}: it has no dimension {name}. {suggestion(name, (*source.dimensions, *derivable))} "
-                    f"{remedy}, or leave the file out."
-                )
-
-
-class _Names:
-    """Finds each dimension that the settings name: among the filters' outputs, in every file, or to be derived."""
-
-    def __init__(self, sources: Sequence[Source], filtered: Sequence[str]) -> None:
-        self.sources, self.filtered = sources, filtered
-        self.read: set[str] = set()
-        self.derived: set[str] = set()
-
-    def in_files(self, name: str, remedy: str, derivable: Sequence[str] = ()) -> str:
-        check_present(self.sources, [name], remedy, derivable)
-        spelled = _among(name, STANDARD) or self.sources[0].spelling(name) or name
-        self.read.add(spelled)
-        return spelled
-
-    def anywhere(self, name: str, remedy: str) -> str:
-        if made := _among(name, self.filtered):
-            return made
-        if (derived := _among(name, DERIVED)) and not all(source.spelling(name) for source in self.sources):
-            self.derived.add(derived)
-            return derived
-        return self.in_files(name, remedy, (*self.filtered, *DERIVED[: -len(NORMAL_PRODUCTS)], NORMAL))
-
-    def to_write(self, asked: Sequence[str]) -> tuple[str, ...]:
-        """Those that the labelled files would lack. A file's own values are never replaced."""
-        written = []
-        for name in asked:
-            spelled = self.anywhere(name, "Name a derived dimension in --write-dims")
-            if spelled in self.derived or spelled in self.filtered:
-                owner = next((source.path for source in self.sources if source.spelling(name)), None)
-                if owner or _among(name, ADDED_FIELDS):
-                    raise InputError(
-                        f"write-dims names {name}, and {owner or 'the output'} has its own. Leave it out of write-dims."
-                    )
-                written.append(spelled)
-        return tuple(written)
-
-
-def _among(name: str, known: Sequence[str]) -> str | None:
-    return next((each for each in known if plain(each) == plain(name)), None)
-
-
-def _expanded(dims: Sequence[str]) -> list[str]:
-    return [each for name in dims for each in (NORMAL_PRODUCTS if plain(name) == plain(NORMAL) else [name])]
-
-
 def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) -> Columns:
     def shared(names: Sequence[str]) -> tuple[str, ...]:
         return tuple(name for name in names if all(source.spelling(name) for source in sources))
 
     filters = choose_filters(settings, frame.unit, shared(sources[0].dimensions) if settings.filters else ())
-    names = _Names(sources, filters.writes if filters else ())
+    finds_ground = settings.ground in ("auto", "smrf")
+    names = Dimensions(sources, filters.writes if filters else (), finds_ground)
     has_height = any(source.spelling("Z") for source in sources)
-    asked = _expanded(settings.dims or COORDINATES[: 3 if has_height else 2])
+    asked = names.expanded(settings.dims or COORDINATES[: 3 if has_height else 2])
     dims = tuple(names.anywhere(name, "Name the dimensions to cluster with --dims") for name in asked)
     if settings.metric == "pearson" and len(dims) < 3:
         raise InputError("Pearson distance needs three dimensions or more: any two correlate perfectly. Add to --dims.")
@@ -198,7 +144,7 @@ def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) 
             f"where has a length with a unit beside {min(unlike)}, which the files do not hold in {frame.unit.name}. "
             "Write bare numbers: the files' own for X, Y and Z."
         )
-    written = names.to_write(_expanded(settings.write_dims or ()))
+    written = names.to_write(names.expanded(settings.write_dims or ()))
     reference = settings.reference and names.in_files(settings.reference, "Name another reference")
 
     recipe = choose_recipe(settings, frame.unit, names.derived, filters)
@@ -216,7 +162,9 @@ def choose_columns(sources: Sequence[Source], frame: Frame, settings: Settings) 
     if len(names.read | set(recipe.writes)) > MOST_DIMENSIONS + len(STANDARD) + 1:
         raise InputError(f"The settings use over {MOST_DIMENSIONS} dimensions in all. Name fewer.")
     weight = length_in(frame.unit, settings.normal_weight or 1)
-    return Columns(dims, shared(COORDINATES), frame, reference, tuple(sorted(names.read)), recipe, written, weight)
+    return Columns(
+        dims, shared(COORDINATES), frame, reference, tuple(sorted(names.read)), recipe, tuple(tested), written, weight
+    )
 
 
 class Selection(NamedTuple):

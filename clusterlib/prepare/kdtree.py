@@ -1,6 +1,6 @@
 """Nearest neighbours, in the order of distance and then of row, so that nothing else decides between equals."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -219,7 +219,7 @@ def _search(
 
 
 @inlined
-def _gap(boxes: np.ndarray, node: int, x: float, y: float, z: float, quadrant: int) -> float:
+def _gap(boxes: np.ndarray, node: Any, x: float, y: float, z: float, quadrant: int) -> float:
     """The squared distance to a node's box."""
     if quadrant != EVERY_WAY:
         beside_x = boxes[node, 3] < x if quadrant & 1 else boxes[node, 0] >= x

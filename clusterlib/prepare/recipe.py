@@ -21,6 +21,11 @@ class Voxels(NamedTuple):
     size: float
     nudge: float  # keeps quantised coordinates off the faces, where rounding would part their copies
 
+    @property
+    def halo(self) -> float:
+        """Holds the whole voxel of every point in a box, whatever the rounding."""
+        return 1.1 * self.size
+
 
 class Smrf(NamedTuple):
     """The options of PDAL's filter."""
@@ -110,4 +115,4 @@ def choose_filters(settings: Settings, unit: Unit, dimensions: Collection[str]) 
 
     stages = json.dumps(settings.filters)
     reads = pdal_filters.inputs_of(stages, dimensions)
-    return Filters(stages, length_in(unit, settings.filter_halo), reads, pdal_filters.outputs_of(stages, reads))
+    return Filters(stages, length_in(unit, settings.filter_halo or 0), reads, pdal_filters.outputs_of(stages, reads))

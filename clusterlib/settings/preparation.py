@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from clusterlib.names import plain
 from clusterlib.settings.fields import Classes, Dimensions, Length, Positive, Section, Whole, shown_as
@@ -20,7 +20,7 @@ _LENGTH = shown_as("LENGTH")
 
 
 def _as_groups(value: Any) -> Any:
-    return value.split("/") if isinstance(value, str) else value
+    return [group for group in value.split("/") if group.strip()] if isinstance(value, str) else value
 
 
 def _as_stages(value: Any) -> Any:
@@ -118,7 +118,7 @@ class PreparationSettings(Section):
         "ground_cell", "ground_window", "ground_threshold", "normal_weight", "outlier_radius", "voxel", "filter_halo"
     )
     @classmethod
-    def _check_size(cls, length: float | str | None, info: Any) -> float | str | None:
+    def _check_size(cls, length: float | str | None, info: ValidationInfo) -> float | str | None:
         number, unit = parse_length(0 if length is None else length)
         if number == 0 and info.field_name == "voxel":
             return None

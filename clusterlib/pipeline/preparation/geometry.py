@@ -60,7 +60,7 @@ def remove_outliers(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     else:
         group = run.group("estimates", cloud.identity, settings.outlier_deviations)
         limit = run.record_once(group, statistical_limit)["limit"]
-    mark = partial(_mark_outliers, columns.measured(COORDINATES), column, np.float32(limit))
+    mark = partial(_mark_outliers, columns.measured(COORDINATES), column, float(np.float32(limit)))
     return amend_points(run, workers, cloud, "Marking outliers", limit, [WITHHELD, OUTLIER], mark)
 
 
@@ -80,7 +80,7 @@ def derive_heights(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     def plan() -> Any:
         if not has_ground(run, workers, cloud):
             raise InputError(f"No point is ground (class 2), so there is no {HEIGHT}. Find it with --ground smrf.")
-        return plan_upright(run, workers, cloud, _heights_of_tile, xyz, reach)
+        return plan_upright(run, workers, cloud, 0, _heights_of_tile, xyz, reach)
 
     return amend_tiles(run, workers, cloud, "Heights", reach, [HEIGHT], plan)
 
@@ -99,7 +99,7 @@ def _from_neighbours(
     columns, keeps = run.survey.columns, keeps or makes
     points, voxels = Points(columns.measured([*COORDINATES, *needs])), columns.recipe.voxels
     arguments = (points, voxels, count, measure, len(makes), [makes.index(name) for name in keeps])
-    plan = partial(plan_upright, run, workers, cloud, _measure_tile, *arguments)
+    plan = partial(plan_upright, run, workers, cloud, voxels.halo if voxels else 0, _measure_tile, *arguments)
     return amend_tiles(run, workers, cloud, "Neighbours", (measure, count, voxels), keeps, plan)
 
 

@@ -21,16 +21,16 @@ _NEIGHBOURS_AT_ONCE = 1_000_000
 
 
 class Search(NamedTuple):
-    count: int
+    wanted: int
     dimensions: int = 3
     quadrant_reach: float | None = None  # if given, the four neighbours are the nearest in each quadrant of the plan
 
     def tree(self, points: np.ndarray) -> Tree:
-        return build_tree(points[: self.dimensions], points[ROW], self.count)
+        return build_tree(points[: self.dimensions], points[ROW], self.wanted)
 
     def find(self, tree: Tree, queries: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """For parts of the queries: their neighbours, and the (2, 2, n) bounds in X and Y of any nearer ones."""
-        step = _NEIGHBOURS_AT_ONCE // self.count
+        step = _NEIGHBOURS_AT_ONCE // self.wanted
         for start in range(0, queries.shape[1], step):
             places = queries[: self.dimensions, start : start + step]
             if self.quadrant_reach:
@@ -39,7 +39,7 @@ class Search(NamedTuple):
                 below = np.maximum(squares.T[[0, 0]], squares.T[[2, 1]])
                 above = np.maximum(squares.T[[1, 2]], squares.T[[3, 3]])
             else:
-                neighbours, squares = nearest(tree, places, self.count)
+                neighbours, squares = nearest(tree, places, self.wanted)
                 below = above = squares[:, -1]
             bounds = [places[:2] - np.sqrt(below) * (1 + 1e-9), places[:2] + np.sqrt(above) * (1 + 1e-9)]
             yield slice(start, start + step), neighbours, np.array(bounds)
@@ -61,7 +61,7 @@ class Neighbours(NamedTuple):
     def load_with_leaders(self, tile: Tile, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
         if not self.voxels:
             return tile.load(box, self.points.columns, self.points.flags), None
-        points = tile.load(box.grown(2 * self.voxels.size), self.points.columns, self.points.flags)
+        points = tile.load(box.grown(self.voxels.halo), self.points.columns, self.points.flags)
         return points, leaders(points[:3], points[ROW], self.voxels)
 
     def values(self, tile: Tile, own: np.ndarray, queries: np.ndarray) -> np.ndarray:

@@ -5,15 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from clusterlib.errors import InputError
 from clusterlib.expressions import Expression
 from clusterlib.io.pdal_filters import run_filters
-from clusterlib.io.pieces import SAMPLE_STEP
 from clusterlib.io.source import Batch
-from clusterlib.names import COORDINATES, WITHHELD, plain
+from clusterlib.names import COORDINATES, WITHHELD
 from clusterlib.pipeline.ingest import Cloud
-from clusterlib.pipeline.memory import points_that_fit
-from clusterlib.pipeline.preparation.amend import Findings, Work, amend_points, amend_tiles
+from clusterlib.pipeline.preparation.amend import Findings, amend_points, amend_tiles
 from clusterlib.pipeline.preparation.surroundings import Points, Tile, plan_upright
 from clusterlib.pipeline.run import Run
 from clusterlib.prepare.columns import LEFT_OUT, ROW, STATE, TAKES_PART, XYZ, Columns
@@ -26,18 +23,7 @@ def apply_filters(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     columns = run.survey.columns
     filters = columns.recipe.filters
     assert filters
-
-    def plan() -> list[Work]:
-        work = plan_upright(run, workers, cloud, _filter_tile, filters, columns)
-        boxes = [call.args[0].box.grown(filters.halo) for _, _, call in work]  # type: ignore[attr-defined]
-        largest = SAMPLE_STEP * max(cloud.catalog.sample(box).shape[1] for box in boxes)
-        if largest > points_that_fit(workers.memory, len(filters.reads) + len(filters.writes)):
-            raise InputError(
-                f"A tile has about {largest:,} points with the filters' halo, too many for a worker. "
-                "Lower --filter-halo, or raise --memory."
-            )
-        return work
-
+    plan = partial(plan_upright, run, workers, cloud, filters.halo, _filter_tile, filters, columns)
     # Filters may look further than their halo, so the tiles can show in what they give.
     facts = (filters, run.settings.tile_points)
     return amend_tiles(run, workers, cloud, "Filtering", facts, [WITHHELD, *filters.writes], plan)
@@ -47,19 +33,11 @@ def apply_condition(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     columns, unit = run.survey.columns, run.survey.frame.unit
     where = columns.recipe.where
     assert where
-    by_plain_name = {plain(name): position for position, name in enumerate(columns.names[:ROW])}
-    for name in columns.recipe.writes:
-        by_plain_name[plain(name)] = columns.names.index(name)
-    first = run.survey.sources[0]
-    positions = [
-        by_plain_name[plain(name) if plain(name) in by_plain_name else plain(first.spelling(name) or name)]
-        for name in where.names
-    ]
-    select = partial(_select, where, positions, unit)
+    select = partial(_select, where, columns.positions(columns.tested), unit)
     return amend_points(run, workers, cloud, "Selecting", (where.tree, unit), [WITHHELD], select)
 
 
-def _select(where: Expression, positions: list[int], unit: Unit, batch: Batch) -> np.ndarray:
+def _select(where: Expression, positions: tuple[int, ...], unit: Unit, batch: Batch) -> np.ndarray:
     holds = where.evaluate(dict(zip(where.names, batch.values(positions), strict=True)), unit)
     return np.where(holds, batch.raw[STATE], LEFT_OUT)
 
@@ -75,7 +53,7 @@ def _filter_tile(tile: Tile, filters: Filters, columns: Columns) -> Iterator[Fin
     given = dict(zip(filters.reads, points[2:ROW], strict=True))
     passed, positions = run_filters(filters.stages, given)
     values = np.full((1 + len(filters.writes), len(owned)), np.nan)
-    values[0], values[0, positions] = LEFT_OUT, TAKES_PART
+    values[0], values[0, positions] = LEFT_OUT, np.where(passed[WITHHELD], LEFT_OUT, TAKES_PART)
     for column, name in zip(values[1:], filters.writes, strict=True):
         column[:] = given.get(name, np.nan)
         if len(positions):

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clusterlib.errors import DamageError
-from clusterlib.io.pieces import Catalog, Piece
+from clusterlib.errors import DamageError, InputError
+from clusterlib.io.pieces import SAMPLE_STEP, Catalog, Piece
 from clusterlib.io.source import Batch
 from clusterlib.io.store import Store
 from clusterlib.pipeline.ingest import Cloud
+from clusterlib.pipeline.memory import points_that_fit
 from clusterlib.pipeline.preparation.amend import Work
 from clusterlib.pipeline.regroup import regroup
 from clusterlib.pipeline.run import Run
@@ -44,17 +45,17 @@ def usable(batch: Batch, finite_in: Sequence[int]) -> np.ndarray:
 
 class Tile(NamedTuple):
     store: Store
-    index: str  # the group that lists the cloud's pieces and tiles, which are too many to send with each job
+    listing: str  # the group that lists the cloud's pieces and tiles, which are too many to send with each job
     box: Box
 
     @property
     def all_boxes(self) -> np.ndarray:
         """Of shape (2, tiles, 2): the lows and the highs."""
-        return _read_index(self.store, self.index)[1]
+        return _read_index(self.store, self.listing)[1]
 
     def load(self, box: Box, columns: Sequence[int], select: Callable[[Batch], np.ndarray]) -> np.ndarray:
         """With the rows last."""
-        return _read_index(self.store, self.index)[0].read(box).values([*columns, ROW], select)
+        return _read_index(self.store, self.listing)[0].read(box).values([*columns, ROW], select)
 
 
 def compact_catalog(run: Run, workers: Workers, cloud: Cloud) -> Catalog:
@@ -62,10 +63,18 @@ def compact_catalog(run: Run, workers: Workers, cloud: Cloud) -> Catalog:
     return regroup(run, workers, "Regrouping", cloud.identity, cloud.catalog, placed)
 
 
-def plan_upright(run: Run, workers: Workers, cloud: Cloud, function: Callable[..., Any], *arguments: Any) -> list[Work]:
-    """A call of `function(tile, *arguments)` for each tile of a cloud whose axes are X and Y."""
+def plan_upright(
+    run: Run, workers: Workers, cloud: Cloud, halo: float, function: Callable[..., Any], *arguments: Any
+) -> list[Work]:
+    """A call of `function(tile, *arguments)` for each tile of a cloud whose axes are X and Y. It loads `halo` too."""
     catalog, placed = compact_catalog(run, workers, cloud), cloud.catalog.count - cloud.unplaced
     _, tiles = cut_tiles(run, workers, cloud.identity, catalog, placed, min(run.settings.tile_points, _TILE_POINTS))
+    largest = SAMPLE_STEP * max(catalog.sample(box.grown(halo)).shape[1] for box, _ in tiles)
+    if largest > max(points_that_fit(workers.memory, len(run.survey.columns.names)), 2 * _TILE_POINTS):
+        raise InputError(
+            f"A tile has about {largest:,} points with the halo that preparation needs, too many for a worker. "
+            "Lower --voxel or --filter-halo, raise --memory, or remove heaps of identical points."
+        )
     index = {
         "pieces": [replace(piece, sample=piece.sample[:, :0]).record() for piece in catalog.pieces],
         "axes": catalog.axes,

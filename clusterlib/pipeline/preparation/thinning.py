@@ -35,7 +35,10 @@ from clusterlib.workers import Workers
 def thin(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     columns, selection, groups = run.survey.columns, Selection.of(run.settings), run.settings.class_groups
     names = columns.names[columns.names.index(LEADER) : ROW]
-    plan = partial(plan_upright, run, workers, cloud, _thin_tile, columns, selection, groups)
+    assert columns.recipe.voxels
+    plan = partial(
+        plan_upright, run, workers, cloud, columns.recipe.voxels.halo, _thin_tile, columns, selection, groups
+    )
     facts = (columns.recipe.voxels, selection, groups)
     return amend_tiles(run, workers, cloud, "Thinning", facts, [WITHHELD, *names], plan)
 
@@ -49,7 +52,7 @@ def _thin_tile(tile: Tile, columns: Columns, selection: Selection, groups: list[
     def takes_part(batch: Batch) -> np.ndarray:
         return selection.flags(batch) & usable(batch, needed)
 
-    points = tile.load(tile.box.grown(2 * voxels.size), (*needed, CLASS), takes_part)
+    points = tile.load(tile.box.grown(voxels.halo), (*needed, CLASS), takes_part)
     owned = np.flatnonzero(tile.box.holds(points[:2]))
     chosen = leaders(points[:3], points[ROW], voxels, group_numbers(points[-2], groups))[owned]
     states = np.where(chosen == owned, TAKES_PART, THINNED)
