@@ -54,6 +54,7 @@ def write_survey(path: Path, side: int) -> None:
 
 
 def with_pdal(path: Path, filters: list[dict]) -> tuple[float, np.ndarray]:
+    """With its default of one thread for each filter."""
     started = time.perf_counter()
     pipeline = pdal.Pipeline(json.dumps([str(path), *filters]))
     pipeline.execute()

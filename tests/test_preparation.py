@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 
 from clusterlib.errors import InputError
 from clusterlib.names import FEATURES, NORMAL_PRODUCTS
+from clusterlib.prepare.kdtree import build_tree
+from clusterlib.prepare.quadrants import nearest_by_quadrant
 from tests.preparation import pdal_pipeline, prepared
 from tests.support import blobs, read_xyz, reference, write_csv, write_las, written_labels
 
@@ -66,6 +68,19 @@ def test_features_and_outliers_equal_pdal(tmp_path):
     outliers = prepared(path, tmp_path, outliers="statistical", tile_points=900)("Outlier")
     assert outliers.any()
     np.testing.assert_array_equal(outliers, expected["Classification"] == 7)
+
+
+def test_quadrant_neighbours_equal_brute_force():
+    random = np.random.default_rng(0)
+    points, queries = random.integers(0, 30, (2, 500)).astype(float), random.integers(-9, 70, (2, 400)) / 2
+    points[:, :40], rows = 7, random.permutation(500)
+    found, _ = nearest_by_quadrant(build_tree(points, rows, 4), queries, 5.0)
+    dx, dy = points[:, None] - queries[:, :, None]
+    for quadrant in range(4):
+        keys = np.where(
+            ((dx >= 0) + 2 * (dy >= 0) == quadrant) & (dx**2 + dy**2 <= 25), dx**2 + dy**2 + rows / 1e4, np.inf
+        )
+        np.testing.assert_array_equal(found[:, quadrant], np.where(keys.min(axis=1) < np.inf, keys.argmin(axis=1), -1))
 
 
 def test_outliers_are_excluded_at_any_tiling(awkward, tmp_path):

@@ -9,7 +9,6 @@ from clusterlib.algorithms.jit import inlined, kernel
 _LEAF_POINTS = 24
 _LANES, _GUESSES = 16, 4
 NONE = -1
-EVERY_WAY = -1
 
 
 class Tree(NamedTuple):
@@ -30,20 +29,14 @@ def build_tree(coordinates: np.ndarray, rows: np.ndarray, most: int) -> Tree:
     return Tree(points, order, boxes[:nodes], links[:nodes])
 
 
-def nearest(
-    tree: Tree, queries: np.ndarray, count: int, reach: float = np.inf, quadrant: int = EVERY_WAY
-) -> tuple[np.ndarray, np.ndarray]:
-    """Positions and squared distances of shape (n, count). Where too few are within reach: NONE and the reach's square.
-
-    Bits 0 and 1 of a `quadrant` say whether its points are at or above the query in X and in Y, or else below.
-    """
+def nearest(tree: Tree, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and squared distances of shape (n, count). Where the tree has too few points: NONE and infinity."""
     places = np.zeros((queries.shape[1], 3))
     places[:, : len(queries)] = queries.T
-    found, squares = np.full((len(places), count), NONE, np.int32), np.full((len(places), count), reach * reach)
+    found, squares = np.full((len(places), count), NONE, np.int32), np.full((len(places), count), np.inf)
     if len(tree.order):
-        if count > 1 and quadrant == EVERY_WAY and reach == np.inf:
-            _search_by_guess(*tree, places, found, squares)
-        _search(*tree, places, quadrant, found, squares)
+        _search_by_guess(*tree, places, found, squares)
+        _search(*tree, places, found, squares)
     return found, squares
 
 
@@ -168,7 +161,7 @@ def _within(
         if left:
             for child in (left, np.uint32(left + 1)):
                 stack[depth] = child
-                depth += np.uint64(_gap(boxes, child, x, y, z, EVERY_WAY) <= limit)
+                depth += np.uint64(_gap(boxes, child, x, y, z) <= limit)
             continue
         for point in range(np.uint32(links[node, 0]), np.uint32(links[node, 1])):
             dx, dy, dz = points[point, 0] - x, points[point, 1] - y, points[point, 2] - z
@@ -184,7 +177,6 @@ def _search(
     boxes: np.ndarray,
     links: np.ndarray,
     queries: np.ndarray,
-    quadrant: int,
     found: np.ndarray,
     squares: np.ndarray,
 ) -> None:
@@ -203,7 +195,7 @@ def _search(
             node, gap = stack[depth], gaps[depth]
             while gap <= limit and links[node, 2]:
                 left = np.uint32(links[node, 2])
-                left_gap, right_gap = _gap(boxes, left, x, y, z, quadrant), _gap(boxes, left + 1, x, y, z, quadrant)
+                left_gap, right_gap = _gap(boxes, left, x, y, z), _gap(boxes, left + 1, x, y, z)
                 goes_right = np.uint32(right_gap < left_gap)
                 node, gap = np.uint32(left + goes_right), min(left_gap, right_gap)
                 stack[depth], gaps[depth] = left + 1 - goes_right, max(left_gap, right_gap)
@@ -213,19 +205,14 @@ def _search(
             for point in range(np.uint32(links[node, 0]), np.uint32(links[node, 1])):
                 dx, dy, dz = points[point, 0] - x, points[point, 1] - y, points[point, 2] - z
                 square = dx * dx + dy * dy + dz * dz
-                if square <= limit and (quadrant == EVERY_WAY or (dx >= 0) + 2 * (dy >= 0) == quadrant):
+                if square <= limit:
                     _insert(best, best_squares, rows, order[point], square, points[point, 3])
                     limit = best_squares[last]
 
 
 @inlined
-def _gap(boxes: np.ndarray, node: Any, x: float, y: float, z: float, quadrant: int) -> float:
+def _gap(boxes: np.ndarray, node: Any, x: float, y: float, z: float) -> float:
     """The squared distance to a node's box."""
-    if quadrant != EVERY_WAY:
-        beside_x = boxes[node, 3] < x if quadrant & 1 else boxes[node, 0] >= x
-        beside_y = boxes[node, 4] < y if quadrant & 2 else boxes[node, 1] >= y
-        if beside_x | beside_y:
-            return np.inf
     dx = max(boxes[node, 0] - x, x - boxes[node, 3], 0.0)
     dy = max(boxes[node, 1] - y, y - boxes[node, 4], 0.0)
     dz = max(boxes[node, 2] - z, z - boxes[node, 5], 0.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ _GROUND_REACH = "150m"
 
 def remove_outliers(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     settings, by_radius = run.settings, run.settings.outliers == "radius"
-    measure = "last_distance" if by_radius else "mean_distance"
+    measure = "features:last_distance" if by_radius else "features:mean_distance"
     cloud = _from_neighbours(run, workers, cloud, measure, settings.outlier_neighbours, [NEIGHBOUR_DISTANCE])
     columns = run.survey.columns
     (column,) = columns.positions([NEIGHBOUR_DISTANCE])
@@ -66,12 +67,12 @@ def remove_outliers(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
 
 def derive_features(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     names = run.survey.columns.recipe.features
-    return _from_neighbours(run, workers, cloud, "shape_features", run.settings.neighbours, FEATURES, names)
+    return _from_neighbours(run, workers, cloud, "shapes:shape_features", run.settings.neighbours, FEATURES, names)
 
 
 def derive_planes(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
     count = run.settings.neighbours
-    return _from_neighbours(run, workers, cloud, "plane_products", count, NORMAL_PRODUCTS, needs=NORMALS)
+    return _from_neighbours(run, workers, cloud, "features:plane_products", count, NORMAL_PRODUCTS, needs=NORMALS)
 
 
 def derive_heights(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
@@ -95,7 +96,7 @@ def _from_neighbours(
     keeps: Sequence[str] | None = None,
     needs: Sequence[str] = (),
 ) -> Cloud:
-    """`measure` names a function of `prepare.features`, as only workers pay for loading Numba."""
+    """`measure` names a function under `clusterlib.prepare`, as only workers pay for loading Numba."""
     columns, keeps = run.survey.columns, keeps or makes
     points, voxels = Points(columns.measured([*COORDINATES, *needs])), columns.recipe.voxels
     arguments = (points, voxels, count, measure, len(makes), [makes.index(name) for name in keeps])
@@ -107,9 +108,9 @@ def _measure_tile(
     tile: Tile, points: Points, voxels: Voxels | None, count: int, measure: str, width: int, kept: list[int]
 ) -> Iterator[Findings]:
     from clusterlib.pipeline.preparation.nearest import Neighbours, Search, measure_tile
-    from clusterlib.prepare import features
 
-    return measure_tile(tile, Neighbours(points, voxels, Search(count + 1), getattr(features, measure), width), kept)
+    function = resolve_name(f"clusterlib.prepare.{measure}")
+    return measure_tile(tile, Neighbours(points, voxels, Search(count + 1), function, width), kept)
 
 
 def _heights_of_tile(tile: Tile, xyz: tuple[int, ...], reach: float) -> Iterator[Findings]:

@@ -13,6 +13,7 @@ from clusterlib.pipeline.preparation.amend import Findings
 from clusterlib.pipeline.preparation.surroundings import Points, Tile
 from clusterlib.prepare.columns import ROW
 from clusterlib.prepare.kdtree import NONE, Tree, build_tree, nearest
+from clusterlib.prepare.quadrants import nearest_by_quadrant
 from clusterlib.prepare.recipe import Voxels
 from clusterlib.prepare.voxels import leaders
 from clusterlib.tiling.boxes import Box
@@ -34,8 +35,7 @@ class Search(NamedTuple):
         for start in range(0, queries.shape[1], step):
             places = queries[: self.dimensions, start : start + step]
             if self.quadrant_reach:
-                parts = [nearest(tree, places, 1, self.quadrant_reach, quadrant) for quadrant in range(4)]
-                neighbours, squares = (np.hstack(field) for field in zip(*parts, strict=True))
+                neighbours, squares = nearest_by_quadrant(tree, places, self.quadrant_reach)
                 below = np.maximum(squares.T[[0, 0]], squares.T[[2, 1]])
                 above = np.maximum(squares.T[[1, 2]], squares.T[[3, 3]])
             else:
