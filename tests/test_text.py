@@ -185,3 +185,26 @@ def test_what_cannot_be_read_is_named(content, message, tmp_path):
     with pytest.raises(InputError, match=rf"a\.csv: .*{message}"):
         survey_of(path)
         values(path)
+
+
+@pytest.mark.parametrize(
+    ("row", "last", "message"),
+    [
+        ("{0},{0}.25,{0}.5,3.5,TREE", "1,1.5,2.5,3.5,CHECK", "point number"),
+        ("{0}.000e+00 {0}.25 {0}.5 3.5", "", "point number"),
+        ("{0},{0}.25,{0}.5", "", "point number"),
+        ("{0}.25,2.5,,7", "", "empty one between"),
+        ("515.{0:03};5.400.000;3", "", "'.' may be a decimal mark"),
+    ],
+)
+def test_columns_without_a_header_are_never_shifted(row, last, message, tmp_path):
+    (path := tmp_path / "a.csv").write_text("\n".join([*map(row.format, range(12)), last]))
+    with pytest.raises(InputError, match=message):
+        values(path)
+
+
+def test_first_rows_that_look_like_something_else(tmp_path):
+    (path := tmp_path / "a.csv").write_text("#A1,1.5,2,3\nB1,4.5,5,6\n")
+    assert values(path).tolist() == [[1.5, 2, 3], [4.5, 5, 6]]
+    path.write_text("515 000;5 400 000;12\n515 001;5 400 002;13\n")
+    assert values(path).tolist() == [[515_000, 5_400_000, 12], [515_001, 5_400_002, 13]]

@@ -5,6 +5,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from clusterlib.names import COORDINATES
 # In the order in which they win a tie.
 _DELIMITERS = (";", "\t", "|", ",", SPACES)
 _SAMPLE_LINES = 300
+# Fewer rows than this may follow a pattern by chance.
+_PATTERN_ROWS = 10
 _UNIT = re.compile(r"[(\[].*[)\]]|m|mm|cm|km|ft|usft|deg|s|-|")
 
 
@@ -153,6 +156,8 @@ class _Reading:
         if self.header is None:
             first = next(filter(self._is_row, range(count)), count)
             names = self._unnamed(path, first)
+            while first and self._is_marked_row(first - 1):
+                first -= 1
         else:
             first = self.header + 1
             if first < count and self._is_units(first) and len(self.rows[first]) == len(names):
@@ -179,6 +184,12 @@ class _Reading:
             len(self.numeric) == len(names),
         )
 
+    def _is_marked_row(self, at: int) -> bool:
+        """A point named #A1 is no comment."""
+        row = _fields(self.lines[at].text, self.delimiter)
+        fits = self.lines[at].comment and len(row) == self.width and min(self.numeric, default=0) > 0
+        return fits and all(is_number(row[column]) for column in self.numeric)
+
     def _decimal(self, first: int) -> str:
         numbers = [self.rows[at][column] for at in range(first, len(self.rows)) for column in self.numbers[at]]
         marks = Counter(filter(None, map(decimal_mark, numbers)))
@@ -194,18 +205,29 @@ class _Reading:
         numeric = sorted(self.numeric)
         columns = [[row[column] for row in rows] for column in numeric[:8]]
         doubt = None
-        if len(columns) > 3 and _are_identifiers(columns[0]) and all(map(_is_measured, columns[1:3])):
+        if len(columns) > 2 and _are_point_numbers(columns[0], len(columns)) and all(map(_is_measured, columns[1:3])):
             doubt = "its first column may be X or a point number. Add a first line such as Point,Y,X,Z or X,Y,Z,Code"
         elif self.delimiter == "," and len(columns) > 3 and _are_split_decimals(columns):
             doubt = "its commas may be decimal marks as well as delimiters. Save it with semicolons between the fields"
+        elif numeric and not all(any(row[at] for row in rows) for at in range(numeric[0], numeric[:3][-1])):
+            doubt = (
+                "its first columns of numbers have an empty one between them. Add a first line that names X, Y and Z"
+            )
         if doubt:
             raise InputError(f"{path}: line {self.lines[first].number} starts rows without a header, and {doubt}.")
         axes = dict(zip(numeric, COORDINATES, strict=False))
         return [axes.get(column, f"Column{column + 1}") for column in range(self.width)]
 
 
-def _are_identifiers(texts: Sequence[str]) -> bool:
-    return all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
+def _are_point_numbers(texts: Sequence[str], columns: int) -> bool:
+    """Surveyors shoot a point twice or call one 12a, and NumPy saves a row's number as 1.000."""
+    whole = [text for text in texts if text.isdecimal()]
+    if columns == 3 and len(whole) < len(texts):
+        return False
+    if columns > 3 and 2 * len(set(whole)) > len(texts) and not _is_measured(texts):
+        return True
+    counted = [float(text) for text in texts if re.fullmatch(r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?", text)]
+    return len(counted) >= _PATTERN_ROWS and all(b - a == 1 for a, b in pairwise(counted))
 
 
 def _is_measured(texts: Sequence[str]) -> bool:

@@ -10,7 +10,9 @@ _MINUS = "\N{MINUS SIGN}"
 _GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
 _PLAIN = r"-?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf|infinity))"
 _ANY = re.compile(
-    rf"[-+{_MINUS}]?(?:(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:[eE][-+]?\d+)?|\d{{1,3}}(?:[^\w-]\d{{3}})+[.,]\d+)", re.ASCII
+    rf"[-+{_MINUS}]?(?:(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:[eE][-+]?\d+)?|\d{{1,3}}(?:[^\w-]\d{{3}})+[.,]\d+"
+    rf"|[1-9]\d{{0,2}}({_GAP}|[.,])\d{{3}}(?:\1\d{{3}})*)",
+    re.ASCII,
 )
 
 
@@ -27,6 +29,8 @@ def is_number(text: str) -> bool:
 def decimal_mark(text: str) -> str | None:
     """That of a number, unless it has none or its only mark may as well set off thousands."""
     marks = re.findall("[.,]", text)
+    if len(marks) > 1 and len(set(marks)) == 1:  # Then they set off thousands.
+        return "," if marks[0] == "." else "."
     return marks[-1] if marks and not re.fullmatch(_one_group("[.,]"), text) else None
 
 
