@@ -3,6 +3,7 @@
 import csv
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from clusterlib import InputError
@@ -208,3 +209,27 @@ def test_first_rows_that_look_like_something_else(tmp_path):
     assert values(path).tolist() == [[1.5, 2, 3], [4.5, 5, 6]]
     path.write_text("515 000;5 400 000;12\n515 001;5 400 002;13\n")
     assert values(path).tolist() == [[515_000, 5_400_000, 12], [515_001, 5_400_002, 13]]
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_an_array_as_pandas_saves_it(index, tmp_path):
+    pd.DataFrame(points := blobs(count=30)).to_csv(path := tmp_path / "a.csv", index=index)
+    np.testing.assert_array_equal(values(path), points)
+    np.testing.assert_array_equal(values(labelled_copy(path, tmp_path), ["0", "1", "2"]), points)
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "name"),
+    [
+        ("species,dbh,age\noak,NA,NA", "ash,1.5,7", "dbh"),
+        ("plot,2019,2020", "a,1.5,2.5", "2019"),
+        ("id,,dbh", "1,,1.5", "dbh"),
+        ("stem diameter", "1.5", "stem diameter"),
+        ("intensity (a),intensity (b)", "7,1.5", "intensity (b)"),
+        ("health,dbh", "good,2\naverage,1.5", "dbh"),
+    ],
+)
+def test_tables_keep_their_header_and_every_row(top, row, name, tmp_path):
+    (path := tmp_path / "a.csv").write_text(content := "\n".join([top, *[row] * 12]))
+    found = values(path, survey_of(path, dims=[name]).columns.dims)
+    assert (len(found), found[-1, 0]) == (content.count("\n"), 1.5)

@@ -1,6 +1,7 @@
 """The standard dimensions behind the names that programs and people give to columns."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from clusterlib.io.crs import Georeference, from_text
@@ -34,17 +35,22 @@ def standard_names(own: Sequence[str]) -> tuple[str, ...]:
         if x and y:
             found |= {x: "X", y: "Y", _first(_ELEVATIONS + _HEIGHTS * (number > 1), keys) or "z": "Z"}
             break
+    else:
+        if list(filter(None, keys))[:2] == ["0", "1"] and not {"x", "y", "z"} & set(keys):
+            found |= dict(zip("012", COORDINATES, strict=True))  # As pandas numbers the columns of an array.
     found |= dict(zip(next((three for three in _COLOUR_SETS if set(three) <= set(keys)), ()), COLOURS, strict=False))
     # A column that has a standard name outright keeps it from one that only comes close.
-    taken = {plain(name) for name in own}
+    taken, uses = {plain(name) for name in own}, Counter(keys)
     return tuple(
-        found[key] if key in found and (plain(found[key]) not in taken or plain(name) == plain(found[key])) else name
+        found[key]
+        if key in found and (plain(name) == plain(found[key]) or (plain(found[key]) not in taken and uses[key] == 1))
+        else name
         for name, key in zip(own, keys, strict=True)
     )
 
 
 def names_a_place(own: Sequence[str]) -> bool:
-    return {"X", "Y"} <= set(standard_names(own))
+    return {"X", "Y"} <= set(standard_names([name for name in own if not name.isdecimal()]))
 
 
 def implied_georeference(own: Sequence[str]) -> Georeference:

@@ -114,6 +114,9 @@ class _Reading:
         row, hits = self.rows[at], len(self.numbers[at] & self.numeric)
         if len(row) == self.width and all(field.lower() in MISSING or is_number(field) for field in row):
             return bool(row)
+        given = {row[column].lower() for column in self.numeric} if len(row) == self.width else set()
+        if any(given) and given <= set(MISSING):
+            return True
         return 0 < len(self.numeric) <= 2 * hits and len(row) > 1
 
     def _find_header(self) -> tuple[int | None, list[str], int]:
@@ -126,17 +129,38 @@ class _Reading:
                 remark = line.comment and len(names) > self.width > 0
                 if names_a_place(names) and not remark and (fits or not self._has_title_words(names)):
                     return at, names, fits * (1 + (delimiter == self.delimiter))
+        if self._starts_with_numbered_columns():
+            return 0, self.rows[0], 1
         first = next(filter(self._is_row, range(len(self.lines))), None)
         if first is None:
             return (0, _names(self.lines[0].text, self.delimiter), 0) if self.lines else (None, [], 0)
         for at in reversed(range(first)):
             names = self._fitted(_names(self.lines[at].text, self.delimiter))
+            if self.width == 1 and self.delimiter == SPACES and at == 0 and not self.lines[0].comment:
+                names = [" ".join(names)]
             # A title with as many words as there are columns often has a number among them, or a gap below it.
             apart = self.delimiter == SPACES and self.lines[at + 1].number > self.lines[at].number + 1
             has_number = (self.delimiter == SPACES or self.lines[at].comment) and any(map(is_number, names))
-            if len(names) == self.width and not (apart or has_number) and all(names[1:2]) and not self._is_units(at):
+            if len(names) != self.width or apart or has_number or self._is_units(at):
+                continue
+            if all(names[1:2]) or (any(names[1:]) and all(names[column] for column in self.numeric if column)):
                 return at, names, 0
         return None, [], 0
+
+    def _starts_with_numbered_columns(self) -> bool:
+        """As in pandas' `,0,1,2` or in `plot,2019,2020`: evenly spaced integers over columns of fractions."""
+        if self.full[:1] != [0] or len(columns := sorted(self.numbers[0])) < 2:
+            return False
+        head = [self.rows[0][column] for column in columns]
+        if not all(text.isdecimal() and len(text) < 5 for text in head):
+            return False
+        steps = {int(b) - int(a) for a, b in pairwise(head)}
+        if head[0] == "0" and steps == {1} and columns[0] == 1 and not self.rows[0][0]:
+            return True
+        worded = len(head) < self.width and self.delimiter != SPACES and len(steps) == 1 and min(steps) > 0
+        named = worded or (head[0] == "0" and steps == {1})
+        below = [self.rows[at][column] for at in self.full[1:] for column in columns[:3]]
+        return named and len(self.full) > _PATTERN_ROWS and all(re.search("[.,]|^$", text) for text in below)
 
     def _has_title_words(self, names: Sequence[str]) -> bool:
         return self.width > 0 and len(names) > self.width and {"in", "of", "and", "are"} & set(names) != set()

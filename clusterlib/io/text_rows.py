@@ -52,7 +52,10 @@ class Rows:
     def check_no_total(self, name: str) -> None:
         """A spreadsheet's closing row of sums would pass for a point."""
         last = [_text(self.columns[0], row) for row in range(max(len(self) - 2, 0), len(self))]
-        if [bool(_TOTAL.fullmatch(text)) for text in last] == [False, True]:
+        if [bool(_TOTAL.fullmatch(text)) for text in last] != [False, True]:
+            return
+        texts = self.columns[0].view(pa.binary())
+        if pc.index(texts, texts[-1]).as_py() == len(self) - 1:  # If other rows have the word, it is a category.
             raise self.wrong_value(len(self) - 1, 0, name, "so it is a summary and no point. Remove the line")
 
     def wrong_value(self, row: int, position: int, name: str, cause: str) -> InputError:
