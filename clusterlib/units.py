@@ -17,8 +17,8 @@ _SPELLINGS = {
     Unit("centimetre", 0.01): ("cm",),
     Unit("millimetre", 0.001): ("mm",),
     Unit("kilometre", 1000.0): ("km",),
-    FOOT: ("ft", "foot", "feet"),
-    US_FOOT: ("usft", "us-ft", "ftus"),
+    FOOT: ("ft", "foot", "feet", "ift", "intl ft"),
+    US_FOOT: ("usft", "us-ft", "ftus", "sft", "us ft", "ft us", "us feet", "us survey ft", "us survey feet"),
     Unit("inch", 0.0254): ("in",),
 }
 _LENGTH = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z-]*)", re.IGNORECASE)

@@ -233,3 +233,18 @@ def test_tables_keep_their_header_and_every_row(top, row, name, tmp_path):
     (path := tmp_path / "a.csv").write_text(content := "\n".join([top, *[row] * 12]))
     found = values(path, survey_of(path, dims=[name]).columns.dims)
     assert (len(found), found[-1, 0]) == (content.count("\n"), 1.5)
+
+
+def test_no_unit_or_height_in_a_header_is_lost_silently(tmp_path):
+    def survey(header, name="a.csv", **settings):
+        (tmp_path / name).write_text(f"{header}\n1,2,3\n")
+        return survey_of(tmp_path / name, **settings)
+
+    assert survey("Easting (US ft),Northing (US ft),RL").frame.unit.name == "US survey foot"
+    assert survey("X,Y,elev_feet").frame.z_factor == 0.3048
+    assert "has no Z" in survey("X,Y,H").notes[0]
+    assert "overrules" in survey("X (ft),Y (ft),Z", crs="EPSG:25832").notes[0]
+    assert not survey("X (ft),Y (ft),Z", crs="EPSG:2263").notes
+    assert survey("X (m),Y (m),Z (m)", "b.csv").frame == survey("X,Y,Z", "c.csv").frame
+    with pytest.raises(InputError, match="different CRSs"):
+        survey_of(tmp_path / "a.csv", tmp_path / "b.csv")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from clusterlib.io.crs import Georeference, from_text
 from clusterlib.names import CLASSIFICATION, COORDINATES, WITHHELD, plain
-from clusterlib.units import METRE, Unit, parse_unit
+from clusterlib.units import Unit, parse_unit
 
 COLOURS = ("Red", "Green", "Blue")
 _LONGITUDE, _LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
@@ -14,15 +14,15 @@ _LONGITUDE, _LATITUDE = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
 _PAIRS = (
     (("x",), ("y",)),
     (("xcoord", "coordx", "pointx", "posx", "positionx"), ("ycoord", "coordy", "pointy", "posy", "positiony")),
-    (("easting", "east", "e", "rechtswert"), ("northing", "north", "n", "hochwert")),
+    (("easting", "east", "e", "rechtswert", "ost"), ("northing", "north", "n", "hochwert", "nord")),
     (_LONGITUDE, _LATITUDE),
 )
 _ELEVATIONS = ("z", "zcoord", "coordz", "pointz", "posz", "positionz", "elevation", "elev", "altitude", "alt")
 # Beside a plain X and Y, these are as likely to be the size of a tree.
-_HEIGHTS = ("h", "height", "höhe")
+_HEIGHTS = ("h", "height", "höhe", "hoehe", "orthoheight", "orthometricheight", "ellipsoidalheight", "rl", "level")
 _COLOUR_SETS = (("red", "green", "blue"), ("r", "g", "b"), ("diffusered", "diffusegreen", "diffuseblue"))
 _OTHERS = ("Intensity", CLASSIFICATION, WITHHELD, "ReturnNumber", "NumberOfReturns", "GpsTime", "PointSourceId")
-_WITH_UNIT = re.compile(r"(.+?)(?: *[(\[]([^()\[\]]*)[)\]]|[_ ](m|mm|cm|ft|usft))", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"(.+?)(?: *[(\[]([^()\[\]]*)[)\]]|[_ ](m|mm|cm|ft|usft|feet|meters|metres))", re.IGNORECASE)
 
 
 def standard_names(own: Sequence[str]) -> tuple[str, ...]:
@@ -59,9 +59,7 @@ def implied_georeference(own: Sequence[str]) -> Georeference:
     (x, unit), (_, vertical) = (by_dimension.get(name, ("", None)) for name in "XZ")
     if plain(x) in _LONGITUDE:
         return from_text("EPSG:4326")._replace(vertical_unit=vertical)
-    if unit and {unit, vertical or unit} != {METRE}:
-        return Georeference(unit=unit, vertical_unit=vertical)
-    return Georeference()
+    return Georeference(unit=unit, vertical_unit=vertical)
 
 
 def _first(spellings: Sequence[str], keys: Sequence[str]) -> str | None:

@@ -37,6 +37,10 @@ class Survey:
         self.settings = settings
         if not settings.dims:
             _check_placed(sources)
+            if not any(source.spelling("Z") for source in sources) and len(sources[0].dimensions) > 2:
+                self.notes.append(
+                    f"{sources[0].path.name} has no Z, so heights do not count. If a column holds them, head it Z."
+                )
         self.columns = choose_columns(sources, self.frame, settings)
         self.columns.weights(settings.weights)
         self.reader = _choose_reader(settings)

@@ -50,7 +50,11 @@ def choose_frame(sources: Sequence[Source], settings: Settings) -> tuple[list[So
     sources, notes = in_one_crs(sources, settings.crs, target)
     described = list(filter(is_described, sources))
     if not described:
-        return sources, Frame(parse_unit(settings.unit) if settings.unit else METRE), notes
+        unit = parse_unit(settings.unit) if settings.unit else METRE
+        height = next(filter(None, (source.georeference.vertical_unit for source in sources)), unit)
+        if height != unit:
+            notes.append(f"Z is stated in {height.name}, and X and Y are taken in {unit.name}. --unit sets theirs.")
+        return sources, Frame(unit, z_factor=height.metres / unit.metres), notes
     first = next((source for source in described if source.georeference.crs), described[0])
     own = first.georeference
     projection = _projection(first, target, settings.reproject)
@@ -63,7 +67,11 @@ def choose_frame(sources: Sequence[Source], settings: Settings) -> tuple[list[So
     heights = filter(None, (source.georeference.vertical_unit for source in described))
     z_factor = next(heights, own.unit or METRE).metres / unit.metres
     is_local = bool(projection and not target)
-    return sources, Frame(unit, own.name or unit.name, z_factor, projection, own.whole, is_local), notes
+    return (
+        sources,
+        Frame(unit, own.name or (None if unit == METRE else unit.name), z_factor, projection, own.whole, is_local),
+        notes,
+    )
 
 
 def _projection(source: Source, target: Georeference | None, target_text: str | None) -> tuple[str, str] | None:

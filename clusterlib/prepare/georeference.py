@@ -112,13 +112,15 @@ def _assign(sources: Sequence[Source], given: Georeference, notes: list[str]) ->
                     "latitude. Give the CRS that they are in."
                 )
             assigned = True
-            agrees = not own.crs or same_crs(own.crs, given.crs)
+            # People write ft for either foot.
+            same_unit = not own.unit or bool(given.unit and abs(own.unit.metres / given.unit.metres - 1) < 0.01)
+            agrees = same_crs(own.crs, given.crs) if own.crs else same_unit
             overruled += [source] * (not agrees)
             heights = given.vertical_unit or (own.vertical_unit if agrees else None)
             source = replace(source, georeference=given._replace(vertical_unit=heights))
         found.append(source)
     if overruled:
-        name, stated = overruled[0].path.name, overruled[0].georeference.name
+        name, stated = overruled[0].path.name, _describe(overruled[0].georeference)
         notes.append(f"crs ({given.name}) overrules what the files state, such as {stated} in {name}.")
     return found
 
