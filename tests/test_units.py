@@ -133,3 +133,16 @@ def test_a_unit_key_changes_the_crs_that_is_handed_on():
 def test_a_crs_that_cannot_be_right_is_refused(options, message, tmp_path):
     with pytest.raises(InputError, match=message):
         survey_of(write_csv(tmp_path / "a.csv", [[515_000, 5_400_000, 0]]), **options)
+
+
+@pytest.mark.parametrize("stated", [None, "EPSG:4326"])
+def test_map_coordinates_beside_degrees_are_refused(stated, tmp_path):
+    (tmp_path / "a.csv").write_text("lon,lat,Z\n9,48,0\n")
+    write_las(tmp_path / "b.laz", blobs() + 515_000, offset=[515_000] * 3, crs=stated)
+    with pytest.raises(InputError, match=r"b\.laz: its X and Y are no longitude"):
+        survey_of(tmp_path / "a.csv", tmp_path / "b.laz")
+
+
+@pytest.mark.parametrize(("crs", "is_local"), [("3785", True), ("3395", True), ("4087", True), ("25832", False)])
+def test_world_maps_are_measured_in_true_metres(crs, is_local, tmp_path):
+    assert survey_of(write_csv(tmp_path / "a.csv", blobs() + 5e6), crs=crs).frame.is_local == is_local

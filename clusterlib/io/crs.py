@@ -78,12 +78,12 @@ def _in_unit(text: str, unit: Unit) -> str:
 
 
 def distorts(reference: Georeference) -> bool:
-    """Degrees are no lengths, and Web Mercator's metres are true only at the equator."""
+    """Degrees are no lengths, and the metres of a Mercator or plate carrée map are true on one parallel only."""
     if reference.crs is None or reference.unit is None:
         return reference.crs is not None
     operation = load_crs(reference.crs).coordinate_operation
     method = operation.method_name if operation else ""
-    return "Pseudo Mercator" in method or "Auxiliary_Sphere" in method
+    return "Pseudo Mercator" in method or method.startswith(("Mercator", "Equidistant Cylindrical"))
 
 
 @cache

@@ -49,6 +49,12 @@ def in_one_crs(
             f"--reproject {_suggestion(clash)}."
         )
     if described and (bare := [source for source in lacking if not is_described(source)]):
+        for source in bare:
+            if not _fits_degrees(source, described[0].georeference):
+                raise InputError(
+                    f"{source.path}: its X and Y are no longitude and latitude, as those of {described[0].path} are. "
+                    "Name its CRS with --crs, and one to measure them all in with --reproject."
+                )
         notes.append(f"Files without a CRS, such as {bare[0].path.name}, take that of {described[0].path.name}.")
     if target:
         for source in {source.georeference.crs: source for source in described if source.georeference.crs}.values():
@@ -83,14 +89,11 @@ def _fits_degrees(source: Source, reference: Georeference) -> bool:
 
 def _without_false_claims(sources: Sequence[Source], notes: list[str]) -> list[Source]:
     found = []
-    # One file speaks for all that state the same CRS, since telling means decoding points.
-    firsts = {source.georeference: source for source in reversed(sources) if source.points != 0}
-    false = {reference for reference, source in firsts.items() if not _fits_degrees(source, reference)}
     for source in sources:
         reference = source.georeference
         if reference.unreadable:
             notes.append(f"{source.path.name}: its CRS cannot be read, and is set aside.")
-        if reference in false:
+        if not _fits_degrees(source, reference):
             note = f"The CRS ({reference.name}) is in degrees but the coordinates are not, so it is set aside."
             notes += [note] * (note not in notes)
             source = replace(source, georeference=Georeference())
