@@ -163,12 +163,18 @@ def test_notes_and_lists_beside_a_survey_are_passed_over_and_damaged_points_are_
     (folder / "tiles.csv").write_text("tile,points,area\na.las,300,400.5\n")
     (folder / "sizes.txt").write_text("a.las 300 9375\n")
     (folder / "empty.txt").touch()
+    (folder / "d.las.gz").touch()
     survey = survey_of(folder)
     assert survey.stems == ["a", "b"]
-    assert "5 files without a table of points: README.txt" in survey.notes[0]
+    assert "6 files without a readable table of points: README.txt" in survey.notes[0]
     with pytest.raises(InputError, match=r"README\.txt"):
         values(survey_of(folder, folder / "README.txt").sources[0].path)
-    for content in (b"U V W\n1 2 3\n", "X Y Z\n1 2 3\n".encode("utf-16"), b"1 2 3\n" + b"\0" * 100):
+    for content in (
+        b"U V W\n1 2 3\n",
+        b"X,Yy,Z,code\n1,2,3,oak\n",
+        "X Y Z\n1 2 3\n".encode("utf-16"),
+        b"1 2 3\n" + b"\0" * 100,
+    ):
         (folder / "c.txt").write_bytes(content)
         with pytest.raises(InputError, match=r"c\.txt"):
             survey_of(folder)

@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import cast
 
 from clusterlib.errors import InputError
-from clusterlib.io.source import Source
+from clusterlib.io.source import NotPointsError, Source
 
 EPT_INDEX = "ept.json"
 READABLE = "LAS, LAZ, COPC, EPT, E57, PLY, PCD, PTS, PTX, Parquet or text"
 # Files with these extensions are as often notes or lists as they are points.
 GENERAL_SUFFIXES = (".csv", ".tsv", ".txt", ".asc", ".parquet")
+# These may hold points that cannot be read, so a search names them.
+UNREAD_SUFFIXES = (".zlas", ".bpf", ".rcp", ".rcs", ".fls", ".rxp", ".dat", ".xlsx", ".gz", ".zip", ".7z")
 _FORMATS = {
     **dict.fromkeys((".las", ".laz"), ("las", "LasSource")),
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".asc", ".xyz"), ("text", "TextSource")),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".asc", ".xyz", ".xyzi", ".xyzn", ".xyzrgb"), ("text", "TextSource")),
     ".e57": ("e57", "E57Source"),
     ".parquet": ("parquet", "ParquetSource"),
     ".pcd": ("pcd", "PcdSource"),
@@ -26,12 +28,12 @@ _FORMATS = {
 
 def is_point_file(path: Path) -> bool:
     """Whether a file that a folder or a glob turns up is looked at."""
-    return _kind(path) in _FORMATS
+    return _kind(path) in _FORMATS or _kind(path) in UNREAD_SUFFIXES
 
 
 def open_source(path: Path) -> Source:
-    if not is_point_file(path):
-        raise InputError(f"{path}: this is not a {READABLE} file. Convert it, for example with `pdal translate`.")
+    if _kind(path) not in _FORMATS:
+        raise NotPointsError(f"{path}: this is not a {READABLE} file. Convert it, for example with `pdal translate`.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: this is not a regular file, and inputs are read twice. Save it as one.")
     module, name = _FORMATS[_kind(path)]

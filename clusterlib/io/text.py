@@ -83,6 +83,8 @@ class TextSource(TabularSource):
         if self.layout.header_line is None:  # Then X and Y are only the names of its first numbers.
             has_all = all(map(self.spelling, COORDINATES))
             return not has_all and any(each.spelling("Z") and not isinstance(each, TextSource) for each in others)
+        if self.spelling("X") or self.spelling("Y"):  # The other one is misspelt.
+            return False
         # Laid out like the survey's own files, it is one of them with a mistake in its header.
         alike = any(isinstance(each, TextSource) and each.layout.dialect == self.layout.dialect for each in others)
         return super().is_list_beside(survey) and not (alike and self.layout.all_numbers)

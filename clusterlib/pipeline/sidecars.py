@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from clusterlib.errors import InputError
-from clusterlib.io.formats import GENERAL_SUFFIXES
+from clusterlib.io.formats import GENERAL_SUFFIXES, UNREAD_SUFFIXES
 from clusterlib.io.source import NotPointsError, Source
 
 
@@ -12,7 +12,9 @@ def sidecars(
     opened: Mapping[Path, Source | InputError], named: Collection[Path], dims: Sequence[str] | None
 ) -> list[Path]:
     """A file that may be damaged points is none, and so stops the run. Nor is any if nothing else would be left."""
-    open_to_doubt = {path for path in opened if path not in named and path.suffix.lower() in GENERAL_SUFFIXES}
+    open_to_doubt = {
+        path for path in opened if path not in named and path.suffix.lower() in GENERAL_SUFFIXES + UNREAD_SUFFIXES
+    }
     tables = {path: each for path, each in opened.items() if isinstance(each, Source) and each.is_table}
     prose = {path for path, each in opened.items() if path not in tables and isinstance(each, Source | NotPointsError)}
     kinds = {(type(source), source.dimensions, source.points == 0): source for source in tables.values()}

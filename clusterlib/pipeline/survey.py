@@ -78,7 +78,7 @@ def open_sources(
     sources = [each for each in found.values() if isinstance(each, Source)]
     if passed and sources:
         names = ", ".join(path.name for path in passed[:_MOST_SHOWN]) + ", ..." * (len(passed) > _MOST_SHOWN)
-        note = f"Passed over {counted(len(passed), 'file')} without a table of points: {names}."
+        note = f"Passed over {counted(len(passed), 'file')} without a readable table of points: {names}."
         sources[0] = replace(sources[0], notes=(note, *sources[0].notes))
     return sources, [str(each) for each in found.values() if isinstance(each, InputError)]
 
