@@ -159,7 +159,7 @@ def test_notes_and_lists_beside_a_survey_are_passed_over_and_damaged_points_are_
     (folder / "b.txt").write_text("X Y Z\n1 2 3\n")
     notes = "Survey of 2024\n\nFlown at 900 m with 12 strips.\nThe columns are:\nX Y Z\nAll rights reserved.\n"
     (folder / "README.txt").write_text(notes)
-    (folder / "windows.txt").write_text(notes, "utf-16")
+    (folder / "windows.txt").write_text(notes, "cp1252", newline="\r\n")
     (folder / "tiles.csv").write_text("tile,points,area\na.las,300,400.5\n")
     (folder / "sizes.txt").write_text("a.las 300 9375\n")
     (folder / "empty.txt").touch()

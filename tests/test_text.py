@@ -248,3 +248,12 @@ def test_no_unit_or_height_in_a_header_is_lost_silently(tmp_path):
     assert survey("X (m),Y (m),Z (m)", "b.csv").frame == survey("X,Y,Z", "c.csv").frame
     with pytest.raises(InputError, match="different CRSs"):
         survey_of(tmp_path / "a.csv", tmp_path / "b.csv")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_damaged_row_in_another_code_page_is_named_without_a_traceback(tmp_path):
+    (path := tmp_path / "a.csv").write_text('X;Y;Z;n\n1;2;3;"é\n \n# a"\n# é\n ;\n1;2;é\n', "cp1252")
+    with pytest.raises(InputError, match="line 7 has 3 fields"):
+        values(path)
+    path.write_bytes(path.read_bytes().replace(b"2;\xe9", b"2;3;"))
+    assert '"é\n \n# a"' in labelled_copy(path, tmp_path).read_text("cp1252")

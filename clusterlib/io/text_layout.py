@@ -45,11 +45,8 @@ class _Line(NamedTuple):
 
 
 def read_layout(path: Path, head: bytes, is_whole: bool) -> TextLayout:
-    if len(re.findall(rb"[\0-\x08\x0e-\x19]", head[:4096])) > len(head[:4096]) / 20:
-        if not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise InputError(f"{path}: this is not text in UTF-8. Save it as that, or give it its proper extension.")
-        is_table = read_layout(path, re.sub(rb"[^\t\r\n -~]", b"", head), is_whole).is_table
-        raise (InputError if is_table else NotPointsError)(f"{path}: this is UTF-16. Save it as UTF-8 text or CSV.")
+    if b"\0" in head[:4096]:
+        raise InputError(f"{path}: this is not text, or it is UTF-16. Save it as UTF-8, or leave it out.")
     if head[:6].lower() == b"ncols ":
         raise NotPointsError(f"{path}: this is a raster grid. Turn it into points with `gdal_translate -of XYZ`.")
     check_line_lengths(path, 0, head)

@@ -64,25 +64,14 @@ class Rows:
 
     def _split(self) -> list[pa.Array]:
         width, delimiter, _ = self.dialect
-        names = [str(position) for position in range(width)]
         # A blank row at the end gives Arrow something to read, and a quote that is never closed something to swallow.
-        data = self.data + f"\n{delimiter * (width - 1) or ' '}\n".encode()
-        quoted = b'"' in data
-        if not (quoted or data.isascii()):  # Arrow decodes a line before it asks whether to skip it.
-            data = re.sub(rb"(?m)^(?:# |//)[^\r\n]*", lambda line: self._unless_remark(line[0]), data)
-        try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(data),
-                arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
-                arrow_csv.ParseOptions(
-                    delimiter=delimiter,
-                    newlines_in_values=quoted,
-                    invalid_row_handler=lambda row: "skip" if self._is_no_row(row.text) else "error",
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-            )
-        except (pa.ArrowInvalid, UnicodeDecodeError):
-            raise self._wrong_width() from None
+        end = b"\n%b\n" % (delimiter.encode() * (width - 1) or b'""')
+        quoted = b'"' in self.data
+        table = self._parsed(self.data + end, quoted)
+        if table is None:
+            table = self._parsed(self._without_remarks() + end, quoted)
+        if table is None:
+            raise self._wrong_width()
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
         swallowed_row = f"[\\r\\n](?:[^\\r\\n]*{re.escape(delimiter)}){{{min(width - 1, 100)}}}"
         for column in columns if quoted else ():
@@ -111,8 +100,28 @@ class Rows:
     def _is_no_row(self, text: str) -> bool:
         return not text.replace(self.dialect.delimiter, "").strip() or bool(re.match(_COMMENT, text.lstrip()))
 
-    def _unless_remark(self, line: bytes) -> bytes:
-        return line * (line.count(self.dialect.delimiter.encode()) == self.dialect.width - 1)
+    def _parsed(self, data: bytes, quoted: bool) -> pa.Table | None:
+        names = [str(position) for position in range(self.dialect.width)]
+        try:
+            return arrow_csv.read_csv(
+                pa.py_buffer(data),
+                arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
+                arrow_csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=quoted),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        except (pa.ArrowInvalid, UnicodeDecodeError):
+            return None
+
+    def _without_remarks(self) -> bytes:
+        """Arrow can skip lines itself, but only those in UTF-8. Quoted fields and whole rows stay."""
+        width, delimiter, _ = self.dialect
+
+        def kept(match: re.Match[bytes]) -> bytes:
+            lines = csv.reader([match[0][: csv.field_size_limit()].decode("latin-1")], delimiter=delimiter)
+            return match[0] * bool(match["field"] or len(next(lines)) == width)
+
+        remark = f"(?<![^\r\n])(?:[ \t]*+(?:# |#(?![^\r\n])|//)[^\r\n]*|[ \t{delimiter}]++(?![^\r\n]))"
+        return re.sub(f'{remark}|(?P<field>(?<![^\r\n{delimiter}])"(?:[^"]|"")*+")'.encode(), kept, self.data)
 
     def _lines(self) -> Iterator[tuple[int, list[str]]]:
         """The line and the fields of each row. Arrow counts no blank lines, so messages come from this slow walk."""
