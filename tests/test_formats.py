@@ -4,6 +4,7 @@ import csv
 import struct
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,8 @@ UPRIGHT = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
 
 @pytest.fixture
 def small_parts(monkeypatch):
+    for name in ("las", "text"):  # Loaded later, they would keep the small size for every test that follows.
+        import_module(f"clusterlib.io.{name}")
     for module in (source, tabular):
         monkeypatch.setattr(module, "PART_POINTS", 70)
 
