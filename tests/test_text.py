@@ -224,6 +224,7 @@ def test_an_array_as_pandas_saves_it(index, tmp_path):
         ("species,dbh,age\noak,NA,NA", "ash,1.5,7", "dbh"),
         ("plot,2019,2020", "a,1.5,2.5", "2019"),
         ("id,,dbh", "1,,1.5", "dbh"),
+        ("id,,dbh,age", "1,2,1.5,7", "dbh"),
         ("stem diameter", "1.5", "stem diameter"),
         ("intensity (a),intensity (b)", "7,1.5", "intensity (b)"),
         ("health,dbh", "good,2\naverage,1.5", "dbh"),

@@ -142,7 +142,11 @@ class _Reading:
                 continue
             if all(names[1:2]) or (any(names[1:]) and all(names[column] for column in self.numeric if column)):
                 return at, names, 0
-        return None, [], 0
+        # Words across the top are a header even if one is missing, or if line breaks in quotes blur the width.
+        top = self.rows[0] if self.delimiter != SPACES else []
+        words = sum(name.lower() not in MISSING and not is_number(name) for name in top)
+        fits = len(top) == self.width or any(line.text.count('"') % 2 for line in self.lines[1:])
+        return (0, top, 0) if fits and first > 0 and 2 * words > len(top) > 1 else (None, [], 0)
 
     def _starts_with_numbered_columns(self) -> bool:
         """As in pandas' `,0,1,2` or in `plot,2019,2020`: evenly spaced integers over columns of fractions."""
