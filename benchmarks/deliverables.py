@@ -14,7 +14,7 @@ from benchmarks.measure import POINTQUILT, Cost, Server, gigabytes, measure, pre
 from clusterlib.handover.formats import EXPORT_NAMES
 from clusterlib.io.las_create import create_laz
 
-_STAGES = {"Table and GeoPackage": ("table",), "Report": ("draw", "publish")}
+_STAGES = {"Table and GeoPackage": ("table",), "Report": ("draw", "report")}
 _WORKER_MEMORY = 1_000_000_000
 _POINTS_A_CLUSTER = 5
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 TABLE_FILES = ("clusters.parquet", "clusters.csv")
 FINGERPRINT = "run_fingerprint"
 _FIRST_SEEN = f"{PRIVATE}/ids.json"
-_ROWS_AT_ONCE = 65_536
+_ROWS_AT_ONCE = 16_384
 
 
 def write_table(columns: Mapping[str, np.ndarray], units: Mapping[str, str], folder: Path) -> None:
