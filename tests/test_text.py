@@ -194,6 +194,7 @@ def test_what_cannot_be_read_is_named(content, message, tmp_path):
         ("{0},{0}.25,{0}.5,3.5,TREE", "1,1.5,2.5,3.5,CHECK", "point number"),
         ("{0}.000e+00 {0}.25 {0}.5 3.5", "", "point number"),
         ("{0},{0}.25,{0}.5", "", "point number"),
+        ("7 {0}.25 {0}.5 {0}.75", "", "number of a scan"),
         ("{0}.25,2.5,,7", "", "empty one between"),
         ("515.{0:03};5.400.000;3", "", "'.' may be a decimal mark"),
     ],

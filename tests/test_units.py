@@ -5,8 +5,9 @@ import numpy as np
 import pyproj
 import pytest
 
-from clusterlib import InputError
+from clusterlib import InputError, Settings
 from clusterlib.io.crs import from_geotiff_keys
+from clusterlib.pipeline.survey import open_survey
 from tests.sources import survey_of
 from tests.support import assert_lossless, blobs, read_xyz, reference, write_csv, write_las, written_labels
 
@@ -146,3 +147,10 @@ def test_map_coordinates_beside_degrees_are_refused(stated, tmp_path):
 @pytest.mark.parametrize(("crs", "is_local"), [("3785", True), ("3395", True), ("4087", True), ("25832", False)])
 def test_world_maps_are_measured_in_true_metres(crs, is_local, tmp_path):
     assert survey_of(write_csv(tmp_path / "a.csv", blobs() + 5e6), crs=crs).frame.is_local == is_local
+
+
+def test_zeros_at_the_start_do_not_place_a_cloud_in_degrees(tmp_path):
+
+    points = np.vstack([np.zeros((300, 3)), np.full((30, 3), [10.7, 59.9, 0])])
+    path = write_las(tmp_path / "a.laz", points, scale=1e-7, crs="EPSG:4326")
+    assert "+lon_0=10.7 +lat_0=59.9" in open_survey([str(path)], tmp_path / "out", Settings()).frame.plane

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from clusterlib.errors import InputError
 from clusterlib.io.column_names import names_a_place
 from clusterlib.io.source import NotPointsError, check_dimension_count
+from clusterlib.io.text_headerless import PATTERN_ROWS, doubt_about
 from clusterlib.io.text_numbers import MISSING, decimal_mark, is_number
 from clusterlib.io.text_rows import SPACES, Dialect, check_line_lengths
 from clusterlib.limits import MOST_FILE_DIMENSIONS
@@ -20,8 +21,6 @@ from clusterlib.names import COORDINATES
 # In the order in which they win a tie.
 _DELIMITERS = (";", "\t", "|", ",", SPACES)
 _SAMPLE_LINES = 300
-# Fewer rows than this may follow a pattern by chance.
-_PATTERN_ROWS = 10
 _UNIT = re.compile(r"[(\[].*[)\]]|m|mm|cm|km|ft|usft|deg|s|-|")
 
 
@@ -161,7 +160,7 @@ class _Reading:
         worded = len(head) < self.width and self.delimiter != SPACES and len(steps) == 1 and min(steps) > 0
         named = worded or (head[0] == "0" and steps == {1})
         below = [self.rows[at][column] for at in self.full[1:] for column in columns[:3]]
-        return named and len(self.full) > _PATTERN_ROWS and all(re.search("[.,]|^$", text) for text in below)
+        return named and len(self.full) > PATTERN_ROWS and all(re.search("[.,]|^$", text) for text in below)
 
     def _has_title_words(self, names: Sequence[str]) -> bool:
         return self.width > 0 and len(names) > self.width and {"in", "of", "and", "are"} & set(names) != set()
@@ -228,38 +227,7 @@ class _Reading:
             return list(COORDINATES)
         rows = [self.rows[at] for at in self.full if at >= first]
         numeric = sorted(self.numeric)
-        columns = [[row[column] for row in rows] for column in numeric[:8]]
-        doubt = None
-        if len(columns) > 2 and _are_point_numbers(columns[0], len(columns)) and all(map(_is_measured, columns[1:3])):
-            doubt = "its first column may be X or a point number. Add a first line such as Point,Y,X,Z or X,Y,Z,Code"
-        elif self.delimiter == "," and len(columns) > 3 and _are_split_decimals(columns):
-            doubt = "its commas may be decimal marks as well as delimiters. Save it with semicolons between the fields"
-        elif numeric and not all(any(row[at] for row in rows) for at in range(numeric[0], numeric[:3][-1])):
-            doubt = (
-                "its first columns of numbers have an empty one between them. Add a first line that names X, Y and Z"
-            )
-        if doubt:
+        if doubt := doubt_about(rows, numeric, self.delimiter):
             raise InputError(f"{path}: line {self.lines[first].number} starts rows without a header, and {doubt}.")
         axes = dict(zip(numeric, COORDINATES, strict=False))
         return [axes.get(column, f"Column{column + 1}") for column in range(self.width)]
-
-
-def _are_point_numbers(texts: Sequence[str], columns: int) -> bool:
-    """Surveyors shoot a point twice or call one 12a, and NumPy saves a row's number as 1.000."""
-    whole = [text for text in texts if text.isdecimal()]
-    if columns == 3 and len(whole) < len(texts):
-        return False
-    if columns > 3 and 2 * len(set(whole)) > len(texts) and not _is_measured(texts):
-        return True
-    counted = [float(text) for text in texts if re.fullmatch(r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?", text)]
-    return len(counted) >= _PATTERN_ROWS and all(b - a == 1 for a, b in pairwise(counted))
-
-
-def _is_measured(texts: Sequence[str]) -> bool:
-    return len(set(texts)) > 1 and any(re.search("[.,]", text) for text in texts)
-
-
-def _are_split_decimals(columns: Sequence[Sequence[str]]) -> bool:
-    """Only the digits after a decimal mark start with a needless zero."""
-    padded = [any(re.fullmatch(r"0\d+", text) for text in texts) for texts in columns]
-    return any(padded[1::2]) and not any(padded[::2]) and not any("." in text for texts in columns for text in texts)

@@ -8,7 +8,7 @@ import numpy as np
 from clusterlib.errors import InputError
 from clusterlib.io.crs import Georeference, distorts, load_crs, transformer
 from clusterlib.io.source import Source
-from clusterlib.prepare.georeference import given_target, in_one_crs, is_described
+from clusterlib.prepare.georeference import given_target, in_one_crs, is_described, some_places
 from clusterlib.settings import Settings
 from clusterlib.units import METRE, Unit, parse_unit
 
@@ -82,7 +82,7 @@ def _projection(source: Source, target: Georeference | None, target_text: str | 
         return own.crs, target.crs if load_crs(target_text).is_compound else target_text
     if not distorts(own):
         return None
-    crs, points = load_crs(own.crs), source.first_points()
+    crs, points = load_crs(own.crs), some_places(source)
     x, y = np.median(points, axis=1) if points.size else (0, 0)
     if crs.is_projected and crs.geodetic_crs:
         x, y = transformer(own.crs, crs.geodetic_crs.to_wkt()).transform(x, y)

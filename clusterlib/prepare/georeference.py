@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -80,10 +81,20 @@ def _given(setting: str, text: str | None) -> Georeference | None:
     return found
 
 
+def some_places(source: Source) -> np.ndarray:
+    """X and Y of a few early points. Scanners write (0, 0) where they had no fix, which says nothing of the site."""
+    parts = (part for span in source.spans() for part in source.read(span, ["X", "Y"], "laspy"))
+    first = source.first_points()
+    for points in chain([first], (part.batch.values([0, 1]) for part in parts) if first.size else ()):
+        if (placed := points.any(axis=0) & np.isfinite(points).all(axis=0)).any():
+            return points[:, placed]
+    return first
+
+
 def _fits_degrees(source: Source, reference: Georeference) -> bool:
     if not reference.crs or reference.unit or source.points == 0:
         return True
-    points = source.first_points()
+    points = some_places(source)
     return not points.size or bool((np.abs(np.median(points, axis=1)) <= (360, 90)).all())
 
 
@@ -155,7 +166,7 @@ def _check_fit(source: Source, target: Georeference) -> None:
     from pyproj import Proj
     from pyproj.exceptions import ProjError
 
-    own, points = source.georeference, source.first_points()
+    own, points = source.georeference, some_places(source)
     assert own.crs and target.crs
     crs = load_crs(target.crs)
     assert crs.geodetic_crs
