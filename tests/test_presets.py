@@ -56,7 +56,8 @@ def test_boxes_on_a_slope_have_their_heights(tmp_path, write, metres):
 @pytest.mark.pdal
 def test_buildings_in_a_table_without_classes(tmp_path):
     points, _, objects = slope_with_boxes(density=5, wide=20)
-    labels = prepared(write_csv(tmp_path / "a.csv", points), tmp_path, "buildings").labels()
+    no_data = [[-3.4e38, 0, 0], [1, 1, np.nan]]
+    labels = prepared(write_csv(tmp_path / "a.csv", np.vstack([points, no_data])), tmp_path, "buildings").labels()[:-2]
     assert labels.max() == 2 and adjusted_rand_score(objects, labels.clip(-1)) > 0.9
 
 

@@ -1,5 +1,7 @@
 """The nearest point in each quadrant of the plan, with the lower row among equals."""
 
+from typing import Any
+
 import numpy as np
 
 from clusterlib.algorithms.jit import inlined, kernel
@@ -34,9 +36,9 @@ def _search(
         x, y, limits = queries[query, 0], queries[query, 1], squares[query]
         for quadrant in range(4):
             before[quadrant], best[quadrant] = best[quadrant], NONE
-        for point in before:
-            if point != NONE:
-                _offer(points, point, x, y, best, limits)
+        for earlier in before:
+            if earlier != NONE:
+                _offer(points, earlier, x, y, best, limits)
         stack[0], depth = 0, np.uint64(1)
         while depth:
             depth -= np.uint64(1)
@@ -57,7 +59,7 @@ def _search(
 
 
 @inlined
-def _offer(points: np.ndarray, point: int, x: float, y: float, best: np.ndarray, limits: np.ndarray) -> None:
+def _offer(points: np.ndarray, point: Any, x: float, y: float, best: np.ndarray, limits: np.ndarray) -> None:
     at = np.uint64(point)
     dx, dy = points[at, 0] - x, points[at, 1] - y
     square, quadrant = dx * dx + dy * dy, np.uint64((dx >= 0) + 2 * (dy >= 0))

@@ -30,6 +30,8 @@ _UNCLASSIFIED = 1
 _HALO_WINDOWS, _HALO_CELLS = 3, 8
 # Large, because PDAL fills an empty cell from whichever of its equally near cells its search meets first.
 BLOCK_CELLS = 1500
+# Coordinates beyond this are marks for no data, and too coarse to tell cells apart.
+_FURTHEST_CELL = 1e12
 
 
 class _Layout(NamedTuple):
@@ -41,7 +43,10 @@ class _Layout(NamedTuple):
     def candidates(self, batch: Batch) -> np.ndarray:
         """The positions of the last returns that are not noise."""
         number, count = batch.raw[list(self.returns)]
-        return np.flatnonzero(usable(batch, self.xyz) & ~(number < count) & ~np.isin(batch.raw[CLASS], NOISE_CLASSES))
+        chosen = usable(batch, self.xyz) & ~(number < count) & ~np.isin(batch.raw[CLASS], NOISE_CLASSES)
+        for axis in self.xyz if batch.raw.dtype.kind == "f" else ():
+            chosen &= np.abs(batch.values([axis])[0]) < _FURTHEST_CELL * self.smrf.cell
+        return np.flatnonzero(chosen)
 
     def cells(self, places: np.ndarray, origin: np.ndarray) -> np.ndarray:
         return np.floor((places[:2] - origin[:, None]) / self.smrf.cell)
