@@ -15,6 +15,7 @@ import numpy as np
 from clusterlib.io.source import Batch
 from clusterlib.io.store import BLOCK_POINTS, Record, Store
 from clusterlib.tiling.boxes import Box, compact_order
+from clusterlib.tiling.index import BoxIndex
 
 # A catalog's sample holds one point in this many, a power of two.
 SAMPLE_STEP = 2048
@@ -142,27 +143,35 @@ class Catalog:
             out[:] = np.fmin.reduce(piece.bounds[:, 0, self.axes]), np.fmax.reduce(piece.bounds[:, 1, self.axes])
         return bounds
 
-    def sample(self, box: Box | None = None) -> np.ndarray:
-        """The places of one point in every `SAMPLE_STEP`, of all or of those in a box."""
+    def sample(self, box: Box | None = None, thinning: int = 1) -> np.ndarray:
+        """The places of one point in every `SAMPLE_STEP` x `thinning`, of all or of those in a box."""
         box = box or Box.everything(len(self.axes))
-        samples = [piece.sample[self.axes, :] for piece in self._meeting(box)]
+        samples = [piece.sample[self.axes, n % thinning :: thinning] for n, piece in enumerate(self._meeting(box))]
         sample = np.concatenate([np.empty((len(self.axes), 0)), *samples], axis=1)
         return sample.compress(np.isfinite(sample).all(axis=0) & box.holds(sample), axis=1)
 
     def read(self, box: Box) -> BoxRead:
         reads = []
+        ranges: list[tuple[int, int]]
         for piece in self._meeting(box):
-            wanted = box.meets(piece.bounds[:, 0, self.axes], piece.bounds[:, 1, self.axes])
-            edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)) * BLOCK_POINTS
-            ranges = [(start, min(stop, piece.count)) for start, stop in edges.reshape(-1, 2).tolist()]
+            bounds, ranges = piece.bounds.take(self.axes, axis=2), []
+            for block in np.flatnonzero(box.meets(bounds[:, 0], bounds[:, 1])).tolist():
+                start, stop = block * BLOCK_POINTS, min((block + 1) * BLOCK_POINTS, piece.count)
+                ranges.append((ranges.pop()[0] if ranges and ranges[-1][1] == start else start, stop))
             if ranges:
                 reads.append(_PieceRead(piece.name, piece.scales, piece.offsets, ranges))
         return BoxRead(self.store, box, self.axes, reads)
 
+    def most_in(self, box: Box) -> int:
+        """A quick upper bound of the points in a box."""
+        return sum(piece.count for piece in self._meeting(box))
+
     def _meeting(self, box: Box) -> list[Piece]:
-        return [
-            self.pieces[index] for index in np.flatnonzero(box.meets(self.bounds[:, 0], self.bounds[:, 1])).tolist()
-        ]
+        return [self.pieces[index] for index in self._index.meeting(box).tolist()]
+
+    @cached_property
+    def _index(self) -> BoxIndex:
+        return BoxIndex(self.bounds[:, 0], self.bounds[:, 1])
 
 
 def _encode(values: np.ndarray) -> str:

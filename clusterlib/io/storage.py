@@ -128,11 +128,12 @@ def remove(path: Path) -> None:
 
 
 def remove_tree(folder: Path) -> None:
+    """In object storage, the shallowest objects go first."""
     if not is_remote(folder):
         shutil.rmtree(folder, ignore_errors=True)
         return
     bucket, prefix, _ = filesystem(folder).split_path(str(folder))
-    keys = [{"Key": f"{prefix}/{name}"} for name in objects_under(folder)]
+    keys = [{"Key": f"{prefix}/{name}"} for name in sorted(objects_under(folder), key=lambda name: name.count("/"))]
     for start in range(0, len(keys), _DELETES_A_REQUEST):
         batch = {"Objects": keys[start : start + _DELETES_A_REQUEST], "Quiet": True}
         filesystem(folder).call_s3("delete_objects", Bucket=bucket, Delete=batch)

@@ -14,6 +14,7 @@ import numpy as np
 from clusterlib.errors import DamageError, InputError
 from clusterlib.io import storage
 from clusterlib.io.arrays import BLOCK_POINTS, METADATA, array_reader, write_array
+from clusterlib.paths import is_remote
 
 __all__ = ["BLOCK_POINTS", "FORMAT_VERSION", "Record", "Store", "key_of"]
 
@@ -120,7 +121,7 @@ class Store:
 
     def remove(self, group: str) -> None:
         # Records go first, so that a run that dies here leaves none without its arrays.
-        for member in self.members(group):
+        for member in () if is_remote(self.path) else self.members(group):
             storage.remove(self.path / member / METADATA)
         storage.remove_tree(self.path / group)
 

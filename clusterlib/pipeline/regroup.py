@@ -22,13 +22,16 @@ _MERGED_PIECES = 8
 _OPENING_POINTS = 50_000
 # A round takes about as long as this many reads of everything, and pays off over two or three stages.
 _WORST_OVERHEAD = 4
+_MOST_BOXES_TRIED = 2000
+# Sampled points, beyond which a sample is thinned before it is cut.
+_PLENTY_IN_ALL, _PLENTY_A_BOX = 2_000_000, 100
 
 
 def regroup(run: Run, workers: Workers, title: str, identity: object, catalog: Catalog, expected: int) -> Catalog:
     """A catalog of the same `expected` finite points that is cheap to read by boxes: often `catalog` itself."""
-    overhead, previous, round_number = _overhead(catalog), np.inf, 0
+    cost, previous, round_number = overhead(catalog), np.inf, 0
     # Identical points cannot be parted, so a round that gains little is the last.
-    while _WORST_OVERHEAD < overhead < 0.75 * previous:
+    while _WORST_OVERHEAD < cost < 0.75 * previous:
         group = run.group("regrouped", identity, catalog.axes, round_number)
         reads = [
             merged.read(box) for merged in _overlapping_sets(catalog) for box in sampled_boxes(merged, PIECE_POINTS)
@@ -40,21 +43,26 @@ def regroup(run: Run, workers: Workers, title: str, identity: object, catalog: C
         pieces = [Piece.from_record(record) for record in run.run_once(workers, title, jobs) if record]
         catalog = Catalog(run.store, pieces, catalog.axes)
         check_count("The regrouped pieces", catalog.count, expected)
-        overhead, previous, round_number = _overhead(catalog), overhead, round_number + 1
+        cost, previous, round_number = overhead(catalog), cost, round_number + 1
     return catalog
 
 
 def sampled_boxes(catalog: Catalog, points: int) -> list[Box]:
     """Boxes that fill space and hold up to about `points` each, judged by the catalog's sample."""
     whole = Box.everything(len(catalog.axes))
-    return [box for box, _ in cut_to_size(whole, catalog.sample(), max(points // SAMPLE_STEP, 1))]
+    plenty = min(catalog.count // (SAMPLE_STEP * _PLENTY_IN_ALL), points // (SAMPLE_STEP * _PLENTY_A_BOX))
+    thinning = max(plenty, 1)
+    sample = catalog.sample(thinning=thinning)
+    return [box for box, _ in cut_to_size(whole, sample, max(points // (SAMPLE_STEP * thinning), 1))]
 
 
-def _overhead(catalog: Catalog) -> float:
+def overhead(catalog: Catalog) -> float:
     """What reading everything box by box costs on top of reading each piece once, in units of the points alone."""
-    reads = [catalog.read(box) for box in sampled_boxes(catalog, PIECE_POINTS)]
-    openings = sum(len(read.pieces) for read in reads) - len(catalog.pieces)
-    return (sum(read.decoded_points for read in reads) + openings * _OPENING_POINTS) / max(catalog.count, 1) - 1
+    boxes = sampled_boxes(catalog, PIECE_POINTS)
+    chosen = np.random.default_rng(0).permutation(len(boxes))[:_MOST_BOXES_TRIED]
+    reads = [catalog.read(boxes[number]) for number in chosen]
+    cost = sum(read.decoded_points + len(read.pieces) * _OPENING_POINTS for read in reads) * len(boxes) / len(reads)
+    return (cost - len(catalog.pieces) * _OPENING_POINTS) / max(catalog.count, 1) - 1
 
 
 def _overlapping_sets(catalog: Catalog) -> list[Catalog]:

@@ -1,6 +1,6 @@
 """Matching of the points that neighbouring tiles have both labelled. Workers reduce them to pairs of local labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from clusterlib.algorithms.seams import SeamIndex, SeamPoints
 from clusterlib.io.store import Record, Store
 from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import Tiling
-from clusterlib.tiling.boxes import Box
+from clusterlib.tiling.index import BoxIndex
 from clusterlib.workers import Job, Workers
 
 # One job matches the seam points of consecutive tiles, up to these numbers.
@@ -36,21 +36,23 @@ def link_tiles(
     read_tile: TileReader | None = None,
 ) -> tuple[np.ndarray, list[Any]]:
     """Rows of (owner's label, neighbour's label, shared points), and what `read_tile` gives for each tile's group."""
-    halo = tiling.reach(halo)
-    lows, highs = np.array(tiling.boxes).transpose(1, 0, 2)
-    seam_points = np.array([record["seam_points"] for record in records])
-    batch_numbers = np.cumsum(seam_points / _SEAM_POINTS + 1 / _SEAM_TILES).astype(int)
     jobs = []
-    for batch in np.split(np.arange(len(lows)), np.flatnonzero(np.diff(batch_numbers)) + 1):
-        hull = Box(lows[batch].min(axis=0), highs[batch].max(axis=0)).grown(halo)
-        nearby = np.flatnonzero(hull.meets(lows, highs) & (seam_points > 0))
-        touching = np.any([tiling.boxes[tile].grown(halo).meets(lows[nearby], highs[nearby]) for tile in batch], axis=0)
-        visitors = {int(tile): int(offsets[tile]) for tile in nearby[touching]}
-        call = partial(_match, run.store, group, batch.tolist(), visitors, read_tile)
+    for batch, nearby in batches(tiling, np.array([record["seam_points"] for record in records]), tiling.reach(halo)):
+        visitors = {tile: int(offsets[tile]) for tile in nearby}
+        call = partial(_match, run.store, group, batch, visitors, read_tile)
         points = sum(tiling.counts[tile] for tile in batch)
         jobs.append(Job(f"the seams of tiles {batch[0]} to {batch[-1]}", points, call))
     matched = workers.run("Merging", jobs)
     return np.concatenate([links for links, _ in matched]), [tile for _, tiles in matched for tile in tiles]
+
+
+def batches(tiling: Tiling, seam_points: np.ndarray, halo: float) -> Iterator[tuple[list[int], list[int]]]:
+    """Consecutive tiles, and the tiles with seam points whose halos reach them."""
+    index = BoxIndex(*np.array(tiling.boxes).transpose(1, 0, 2))
+    batch_numbers = np.cumsum(seam_points / _SEAM_POINTS + 1 / _SEAM_TILES).astype(int)
+    for batch in np.split(np.arange(len(seam_points)), np.flatnonzero(np.diff(batch_numbers)) + 1):
+        nearby = np.unique(np.concatenate([index.meeting(tiling.boxes[tile].grown(halo)) for tile in batch]))
+        yield batch.tolist(), nearby[seam_points[nearby] > 0].tolist()
 
 
 def _match(

@@ -107,8 +107,8 @@ def _described(
     cuts = [0, *(np.flatnonzero(np.diff(starts[:-1] // _POINTS_A_JOB)) + 1).tolist(), len(split.clusters)]
     calls = []
     for first, end in pairwise(cuts):
-        some, clusters = members.take(np.arange(starts[first], starts[end])), split.take(np.arange(first, end))
-        call = partial(describe, some, clusters, scatter[first:end], drawing)
+        on_seams, clusters = members.take(np.arange(starts[first], starts[end])), split.take(np.arange(first, end))
+        call = partial(describe, on_seams, clusters, scatter[first:end], drawing)
         calls.append(Job("clusters on seams", int(clusters.counts.sum()), call))
     yield from workers.run("Joining shapes", calls)
 
