@@ -173,3 +173,17 @@ def test_tiles_shrink_to_fit_the_memory_or_the_run_is_refused(run, tmp_path):
         run(path, algorithm="gmm", memory="530MB")
     with pytest.raises(InputError, match="Raise --memory"):
         run(path, eps=0.5, memory="100MB")
+
+
+def test_damaged_metadata_and_a_damaged_summary_are_rebuilt(run, survey, out):
+    run(survey, eps=0.5, tile_points=1000, labels_only=True)
+    damaged = list(out.glob("store.zarr/labels/*/*/first_rows/zarr.json"))
+    assert damaged
+    for path in damaged:
+        path.write_text(path.read_text().replace("little", "big"))
+    options = {"eps": 0.5, "tile_points": 1000, "labels_only": True, "min_cluster_size": 1}
+    assert_right(run(survey, **options), survey, 0.5)
+    (out / "summary.json").write_bytes(bytes((out / "summary.json").stat().st_size))
+    with pytest.raises(InputError, match="damaged"):
+        open_result(out)
+    assert_right(run(survey, **options), survey, 0.5)

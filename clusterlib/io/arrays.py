@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import weakref
+import zlib
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
@@ -56,8 +57,15 @@ def write_array(path: Path, values: np.ndarray) -> None:
 
     with zarr.config.set(_CONFIG):
         _run_here(encode())
+    metadata = json.loads(objects.pop(METADATA).to_bytes())
+    storage.write_bytes(path / METADATA, json.dumps(metadata | {"attributes": _checksum(metadata)}).encode())
     for key, content in objects.items():
         storage.write_bytes(path / key, content.to_bytes())
+
+
+def _checksum(metadata: dict[str, Any]) -> dict[str, int]:
+    """Zarr checks the chunks, but not the shape and the type that they are read with."""
+    return {"checksum": zlib.crc32(json.dumps(metadata | {"attributes": None}, sort_keys=True).encode())}
 
 
 def array_reader(path: Path) -> Callable[[int, int | None], np.ndarray]:
@@ -78,11 +86,14 @@ def array_reader(path: Path) -> Callable[[int, int | None], np.ndarray]:
 @lru_cache(maxsize=4096)
 def _open(path: Path, metadata: bytes) -> "zarr.AsyncArray[Any]":
     """Opening takes longer than reading a block. The metadata is in the key because an array can be made again."""
+    document = json.loads(metadata)
+    if document["attributes"] != _checksum(document):
+        raise ValueError("its metadata fails the checksum")
     if is_remote(path):
         store: Any = FsspecStore.from_url(str(path), dict(storage.filesystem(path).storage_options))
     else:
         store = LocalStore(path)
-    return zarr.AsyncArray.from_dict(StorePath(store), json.loads(metadata))
+    return zarr.AsyncArray.from_dict(StorePath(store), document)
 
 
 class _SameThread(ThreadPoolExecutor):

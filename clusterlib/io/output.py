@@ -119,12 +119,18 @@ class OutputFolder:
             ) from None
 
     def summary(self) -> dict[str, Any]:
-        return dict(json.loads(storage.read_bytes(self.path / SUMMARY)))
+        try:
+            return dict(json.loads(storage.read_bytes(self.path / SUMMARY)))
+        except (TypeError, ValueError):
+            raise InputError(f"{self.path / SUMMARY}: it is damaged. Run the clustering again to restore it.") from None
 
     def holds(self, key: str) -> bool:
         """Whether the run with this key is published here, and still whole."""
         manifest = self.manifest()
-        return manifest["key"] == key and self._sizes(manifest["files"]) == list(manifest["files"].values())
+        if manifest["key"] == key and self._sizes(manifest["files"]) == list(manifest["files"].values()):
+            with suppress(InputError):
+                return bool(self.summary())
+        return False
 
     def check_free(self, names: Sequence[str]) -> None:
         manifest = self.manifest()
