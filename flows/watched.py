@@ -15,6 +15,9 @@ from prefect.states import Cancelled
 from clusterlib.errors import BusyError, PointquiltError
 from clusterlib.flows.local_server import api_url
 from clusterlib.io.arrivals import UnfinishedError
+from clusterlib.paths import check_place
+from clusterlib.settings import Settings
+from clusterlib.settings.machinery import check_no_secret
 
 AnyFlow = TypeVar("AnyFlow", bound=Flow)
 
@@ -23,6 +26,7 @@ _last_url: str | None = None
 
 class _WatchedFlow(Flow):
     def __call__(self, *arguments: Any, **named: Any) -> Any:
+        _refuse_secrets(dict(zip(("inputs", "output", "settings"), arguments, strict=False)) | named)
         with _reporting():
             return super().__call__(*arguments, **named)
 
@@ -39,6 +43,16 @@ def watched(flow: AnyFlow) -> AnyFlow:
     for name in ("flow_runs", "task_runs", "engine"):
         logging.getLogger(f"prefect.{name}").addFilter(_without_traceback)
     return flow
+
+
+def _refuse_secrets(parameters: dict[str, Any]) -> None:
+    """Prefect records the parameters before anything validates them."""
+    inputs, settings = parameters.get("inputs"), parameters.get("settings")
+    given = dict(settings) if isinstance(settings, dict | Settings) else {}
+    places = inputs if isinstance(inputs, list | tuple | set) else [inputs]
+    for place in (*places, parameters.get("output"), given.get("model"), given.get("start")):
+        check_place(str(place))
+    check_no_secret([given.get("cluster_options"), given.get("cluster-options")])
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:

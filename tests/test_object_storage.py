@@ -3,6 +3,7 @@
 import json
 import re
 
+import httpx
 import numpy as np
 import pytest
 from distributed import Client
@@ -154,3 +155,21 @@ def test_secrets_are_refused_before_they_become_parameters(arguments, capsys):
     message = capsys.readouterr().err
     assert re.search("login|secret", message)
     assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("inputs", "settings"),
+    [
+        (["https://127.0.0.1/a.laz?sig=hunter2"], {"eps": 1}),
+        ("a.laz", {"model": "s3://me:hunter2@bucket/model.json"}),
+        ("a.laz", {"cluster": "slurm", "cluster_options": {"env": {"AWS_SECRET_ACCESS_KEY": "hunter2"}}}),
+    ],
+)
+def test_a_flow_called_from_python_records_no_secret(inputs, settings, server, out):
+    from clusterlib.flows import cluster_cloud
+
+    with pytest.raises(InputError, match=r"login|secret"):
+        cluster_cloud(inputs, out, settings=settings)
+    latest = {"sort": "EXPECTED_START_TIME_DESC", "flow_runs": {"state": {"type": {"any_": ["FAILED"]}}}}
+    runs = httpx.post(f"{server.environment['PREFECT_API_URL']}/flow_runs/filter", json=latest).json()
+    assert not [run for run in runs if str(out) in str(run["parameters"])]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
+from clusterlib.errors import InputError
 from clusterlib.settings.fields import Number, Positive, Section, Whole, shown_as
 
 WorkerCount = Annotated[Whole, Field(ge=1, le=100_000)]
@@ -23,6 +24,14 @@ def _as_keywords(options: Any) -> Any:
     return (
         {str(key).replace("-", "_"): value for key, value in options.items()} if isinstance(options, dict) else options
     )
+
+
+def check_no_secret(cluster_options: Any) -> None:
+    if _SECRET.search(json.dumps(cluster_options, default=str)):
+        raise InputError(
+            "cluster-options hold a secret, and Prefect would store and show it; give it to the workers through "
+            "their environment, a file or Dask's own configuration"
+        )
 
 
 class MachinerySettings(Section):
@@ -72,11 +81,7 @@ class MachinerySettings(Section):
 
     @model_validator(mode="after")
     def _check_machinery(self) -> Self:
-        if _SECRET.search(json.dumps(self.cluster_options, default=str)):
-            raise ValueError(
-                "cluster-options hold a secret, and Prefect would store and show it; give it to the workers through "
-                "their environment, a file or Dask's own configuration"
-            )
+        check_no_secret(self.cluster_options)
         for name in ("workers", "cluster", "min_workers", "max_workers") if self.scheduler else ():
             if getattr(self, name):
                 raise ValueError(
