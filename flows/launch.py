@@ -6,13 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 from clusterlib.errors import PointquiltError
 from clusterlib.flows.console import showing_progress
 from clusterlib.flows.forkserver import start_forkserver
 from clusterlib.flows.local_server import api_url, temporary_server
+from clusterlib.flows.outage import impatient, no_answer
 from clusterlib.paths import check_place
 from clusterlib.settings import Settings
 
@@ -40,6 +40,8 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     # Prefect's messages still reach the server and its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_API_REQUEST_TIMEOUT", "20")
     if settings.is_local:
         start_forkserver()
     gc.disable()
@@ -60,12 +62,9 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     few = sum(map(len, inputs)) <= _MOST_INPUT_BYTES_SHOWN
     flow: Any = (tune_cloud if tuning else cluster_cloud).with_options(validate_parameters=False)
     try:
-        with nullcontext() if server else temporary_server(), showing_progress():
+        with impatient(flow, server) if server else temporary_server(), showing_progress():
             return dict(flow(list(inputs) if few else _ManyInputs(inputs), output, settings))
     except (RuntimeError, httpx.TransportError) as error:
         if isinstance(error, RuntimeError) and "Failed to reach API" not in str(error):
             raise
-        raise PointquiltError(
-            f"No Prefect server answers at {server}. Start it, or unset PREFECT_API_URL to run without one. "
-            "Finished work is kept."
-        ) from None
+        raise PointquiltError(no_answer(str(server))) from None

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from prefect import artifacts
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from clusterlib.io import storage
 from clusterlib.io.largest import largest_clusters
@@ -56,7 +57,8 @@ def as_text(words: object) -> str:
 @contextmanager
 def _optional(what: str) -> Iterator[None]:
     try:
-        yield
+        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 2}):
+            yield
     except Exception as error:
         announce(f"{what} could not be shown in the Prefect UI: {error!r}", logging.WARNING)
 

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -273,3 +274,15 @@ def test_a_full_and_a_read_only_disk(command, run, survey, scheduler, tmp_path):
 def _went_through(call, *arguments):
     with suppress(subprocess.CalledProcessError):
         return call(*arguments)
+
+
+@pytest.mark.slow
+def test_a_prefect_api_that_hangs_ends_the_command_and_its_login_is_not_shown(survey, out):
+    script = "from clusterlib.flows import cli, outage; outage.SECONDS_FOR_THE_SERVER = 1; cli.main()"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        place = f"127.0.0.1:{silent.getsockname()[1]}/api"
+        words = [sys.executable, "-c", script, "run", survey[0], "-o", out, *OPTIONS.split()]
+        environment = os.environ | {"PREFECT_API_URL": f"http://me:hunter2@{place}"}
+        done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=100)
+    assert done.returncode == 1
+    assert re.fullmatch(f"pointquilt: No Prefect server answers at http://{place}.*\n", done.stderr)
