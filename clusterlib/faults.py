@@ -1,13 +1,16 @@
 """Failures of disks and networks: which of them may pass, and what to tell the user of the others."""
 
 import errno
+import functools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
 
 from clusterlib.errors import InputError, PointquiltError, StorageError
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 SECONDS_BEFORE_RETRIES = (1, 3, 9)
@@ -19,6 +22,7 @@ _NETWORK_ERRORS = {"ConnectionError", "TimeoutError", "HTTPClientError", "Client
 _NETWORK_ERRORS |= {"IncompleteReadError", "FSTimeoutError"}
 _CREDENTIAL_ERRORS = {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "CredentialRetrievalError"}
 _CREDENTIAL_ERRORS |= {"TokenRetrievalError", "SSOError"}
+_RETRYING = ContextVar("retrying", default=False)
 
 
 def may_pass(error: BaseException) -> bool:
@@ -31,15 +35,29 @@ def is_full_disk(error: BaseException | None) -> bool:
 
 
 def retried(call: Callable[[], Result]) -> Result:
-    """Call again after a failure that may pass. Bad input never does."""
-    for seconds in SECONDS_BEFORE_RETRIES:
-        try:
-            return call()
-        except Exception as error:
-            if not may_pass(error):
-                raise
-        time.sleep(seconds)
-    return call()
+    """Call again after a failure that may pass. Bad input never does. Of nested calls, only the outermost retries."""
+    pauses = () if _RETRYING.get() else SECONDS_BEFORE_RETRIES
+    token = _RETRYING.set(True)
+    try:
+        for seconds in pauses:
+            try:
+                return call()
+            except Exception as error:
+                # The S3 client raises that one only after minutes of its own tries.
+                if not may_pass(error) or "ReadTimeoutError" in _kinds(error):
+                    raise
+            time.sleep(seconds)
+        return call()
+    finally:
+        _RETRYING.reset(token)
+
+
+def with_retries(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @functools.wraps(function)
+    def call(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        return retried(functools.partial(function, *arguments, **named))
+
+    return call
 
 
 @contextmanager

@@ -12,7 +12,9 @@ from typing import Any, cast
 from clusterlib.errors import InputError
 
 # Headers are read in small pieces, and a listing that is remembered would hide what workers have written since.
-_S3 = {"default_block_size": 2**18, "use_listings_cache": False}
+_S3: dict[str, Any] = {"default_block_size": 2**18, "use_listings_cache": False}
+# s3fs repeats each of these five times, and waits 15 s for each.
+_S3["config_kwargs"] = {"retries": {"total_max_attempts": 2}}
 _SCHEMES: dict[str, dict[str, Any]] = {"s3": _S3, "http": {"block_size": 2**18}, "https": {"block_size": 2**18}}
 
 

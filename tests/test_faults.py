@@ -11,6 +11,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -20,6 +21,7 @@ from distributed import Client
 from benchmarks.measure import POINTQUILT
 from clusterlib import InputError, faults, open_result
 from clusterlib.errors import StorageError
+from clusterlib.io import storage
 from clusterlib.io.resumable import Resumable
 from clusterlib.workers import InProcess, Job
 from tests.services import small_disk, started, survivors, unused_port, wait_until
@@ -286,3 +288,20 @@ def test_a_prefect_api_that_hangs_ends_the_command_and_its_login_is_not_shown(su
         done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=100)
     assert done.returncode == 1
     assert re.fullmatch(f"pointquilt: No Prefect server answers at http://{place}.*\n", done.stderr)
+
+
+def test_storage_is_retried_outside_jobs_and_not_twice_over_inside_them(monkeypatch):
+    monkeypatch.setattr(faults, "SECONDS_BEFORE_RETRIES", (0, 0, 0))
+    made = []
+
+    def request(_):
+        made.append(1)
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr(Path, "read_bytes", request)
+    read = partial(storage.read_bytes, Path("zarr.json"))
+    for call in (read, partial(faults.retried, read)):
+        made.clear()
+        with pytest.raises(ConnectionRefusedError):
+            call()
+        assert len(made) == 4

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import ExitStack
 
 import httpx
 import numpy as np
@@ -100,11 +101,12 @@ def test_one_run_at_a_time_and_a_dead_one_blocks_nothing(s3, monkeypatch):
         with pytest.raises(BusyError), second.claimed():
             pass
         # As if its process were frozen.
-        first._lock._released.set()
-        first._lock._heart.join()
         monkeypatch.setattr(locks, "SECONDS_TO_EXPIRE", 0.5)
-        with second.claimed(), pytest.raises(StorageError, match="took over"):
-            first.publish_beside([])
+        with ExitStack() as stack:
+            with first._lock._turn:
+                stack.enter_context(second.claimed())
+            with pytest.raises(StorageError, match="took over"):
+                first.publish_beside([])
     assert first.manifest() == {"key": None, "files": {}, "result": None}
 
 

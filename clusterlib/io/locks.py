@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from clusterlib.errors import StorageError
+from clusterlib.faults import with_retries
 from clusterlib.io.storage import filesystem
 from clusterlib.paths import is_remote
 
@@ -65,6 +66,7 @@ class Lease:
         self._heart.start()
         return True
 
+    @with_retries
     def confirm(self) -> None:
         if not self._renew(self._holder):
             raise StorageError(
@@ -74,14 +76,14 @@ class Lease:
 
     def release(self) -> None:
         self._released.set()
-        self._heart.join()
-        with suppress(Exception):  # It expires anyway.
-            self._renew("")
+        self._heart.join(SECONDS_TO_EXPIRE)
 
     def _beat(self) -> None:
         while not self._released.wait(SECONDS_BETWEEN_BEATS):
             with suppress(Exception):  # `confirm` decides, when it matters.
                 self._renew(self._holder)
+        with suppress(Exception):  # It expires anyway.
+            self._renew("")
 
     def _renew(self, holder: str) -> bool:
         with self._turn:

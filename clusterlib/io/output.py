@@ -83,15 +83,16 @@ class OutputFolder:
                     raise BusyError(f"{self.path}: another run is writing here. Wait for it, or use another -o.")
                 stack.callback(self._lock.release)
                 self._prepare(work, stack)
-            keep = False
+            keep = unreachable = False
             try:
                 yield
             except BaseException as error:
                 keep = bool(work) and not isinstance(error, InputError) and not is_full_disk(error)
+                unreachable = is_remote(self.path) and may_pass(error.__cause__ or error)
                 raise
             finally:
                 with suppress(Exception):  # The next run clears up too.
-                    for folder in [self.scratch] + [self.shared] * (not keep):
+                    for folder in [] if unreachable else [self.scratch] + [self.shared] * (not keep):
                         storage.remove_tree(folder)
 
     def _prepare(self, work: str | None, stack: ExitStack) -> None:

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from clusterlib.faults import retried
+from clusterlib.faults import retried, with_retries
 from clusterlib.paths import is_remote
 
 Item = TypeVar("Item")
@@ -57,6 +57,7 @@ def _beside(path: Path) -> Iterator[Path]:
     yield path.parent
 
 
+@with_retries
 def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
     """As `written`. A `durable` file outlasts a power cut."""
     if is_remote(path):
@@ -69,11 +70,13 @@ def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
             os.fsync(file.fileno())
 
 
+@with_retries
 def read_bytes(path: Path) -> bytes:
     """In one request."""
     return bytes(filesystem(path).cat_file(str(path))) if is_remote(path) else path.read_bytes()
 
 
+@with_retries
 def file_size(path: Path) -> int | None:
     try:
         if not is_remote(path):
@@ -93,6 +96,7 @@ def revision(path: Path) -> str:
     return f"{facts['size']} {facts.get('ETag') or facts.get('Last-Modified')}"
 
 
+@with_retries
 def objects_under(folder: Path) -> list[str]:
     """The names of all objects at any depth, relative to a folder in object storage."""
     prefix = filesystem(folder)._strip_protocol(str(folder)).rstrip("/") + "/"
@@ -100,6 +104,7 @@ def objects_under(folder: Path) -> list[str]:
     return [name.removeprefix(prefix) for name in found if name.startswith(prefix) and not name.endswith("/")]
 
 
+@with_retries
 def subfolders(folder: Path) -> list[str]:
     try:
         if not is_remote(folder):
@@ -110,6 +115,7 @@ def subfolders(folder: Path) -> list[str]:
     return [entry["name"].rstrip("/").rpartition("/")[2] for entry in entries if entry["type"] == "directory"]
 
 
+@with_retries
 def move(source: Path, target: Path) -> None:
     if not is_remote(target):
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -119,6 +125,7 @@ def move(source: Path, target: Path) -> None:
     remove(source)
 
 
+@with_retries
 def remove(path: Path) -> None:
     """It need not exist."""
     if is_remote(path):
@@ -127,6 +134,7 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+@with_retries
 def remove_tree(folder: Path) -> None:
     """In object storage, the shallowest objects go first."""
     if not is_remote(folder):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import clusterlib
 from clusterlib.errors import InputError, PointquiltError
-from clusterlib.faults import explained, retried
+from clusterlib.faults import explained
 from clusterlib.io import storage
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def admit(version: str, places: bytes) -> None:
         _check_visible(worker, path, path)
     _check_visible(worker, mark, output)
     with explained(f"{worker}: writing to {output}"):
-        retried(lambda: storage.write_bytes(mark.with_name(f"worker-{uuid.uuid4().hex}"), b"mark"))
+        storage.write_bytes(mark.with_name(f"worker-{uuid.uuid4().hex}"), b"mark")
 
 
 def run_admitted(admission: tuple[str, bytes], call: bytes) -> Any:
@@ -60,7 +60,7 @@ def wrong_version(worker: str, found: str | None, wanted: str) -> str:
 
 def _check_visible(worker: str, path: Path, shown: Path) -> None:
     with explained(f"{worker}: opening {shown}"):
-        if retried(lambda: storage.file_size(path)) is None:
+        if storage.file_size(path) is None:
             raise InputError(
                 f"{worker} cannot see {shown}. Mount it under the same path on every worker, or use s3:// with the "
                 "same endpoint."
