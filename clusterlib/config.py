@@ -9,7 +9,7 @@ from typing import Any
 
 from clusterlib.errors import InputError
 from clusterlib.limits import LARGEST_CONFIG_BYTES
-from clusterlib.paths import user_path
+from clusterlib.paths import is_remote, user_path
 
 
 def presets() -> dict[str, Path]:
@@ -20,6 +20,8 @@ def presets() -> dict[str, Path]:
 def read_config(file_or_preset: str) -> dict[str, Any]:
     """The keys of a config, spelled as fields of `Settings`. Its paths are relative to the file."""
     path = user_path(file_or_preset)
+    if is_remote(path):
+        raise InputError(f"{path}: a config must be on a disk. Download it first.")
     if not os.path.isfile(path):  # noqa: PTH113 - false, not an error, in a folder that cannot be read
         if file_or_preset not in presets():
             raise InputError(

@@ -68,7 +68,7 @@ def explained(doing: str) -> Iterator[None]:
     except PointquiltError:
         raise
     except Exception as error:
-        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        cause = str(error).replace(":\n", ": ").partition("\n")[0].rstrip(".") or type(error).__name__
         if _kinds(error) & _CREDENTIAL_ERRORS:
             raise InputError(
                 f"{doing}: {cause}. Put S3 credentials in the environment or in ~/.aws, for the workers too."

@@ -30,7 +30,13 @@ def user_path(text: str | os.PathLike[str]) -> Path:
         raise InputError(f"{text}: URLs need s3fs and universal-pathlib. Install pointquilt with its `s3` extra.")
     from upath import UPath
 
-    return cast(Path, UPath(f"{scheme.lower()}://{rest.rstrip('/')}", **_SCHEMES[scheme.lower()]))
+    options = _SCHEMES[scheme.lower()]
+    if options is not _S3:
+        from aiohttp import ClientTimeout
+
+        # The default is five minutes for a whole request: too long for a silent server, too short for a slow one.
+        options = options | {"client_kwargs": {"timeout": ClientTimeout(sock_connect=15, sock_read=15)}}
+    return cast(Path, UPath(f"{scheme.lower()}://{rest.rstrip('/')}", **options))
 
 
 def is_url(text: str) -> bool:
@@ -58,5 +64,7 @@ def check_place(text: str) -> None:
             f"A {scheme}:// URL holds a login or a query, which would end up in logs and summaries. Take it out, and "
             "put credentials in the environment or in ~/.aws."
         )
+    if "::" in rest.partition("/")[2]:
+        raise InputError(f"{text}: a URL with '::' in it cannot be opened. Rename it.")
     if not rest.strip("/"):
         raise InputError(f"{scheme}:// names no bucket or host. Give a whole URL.")

@@ -7,6 +7,7 @@ from typing import Literal, cast, get_args, get_origin
 
 import clusterlib
 from clusterlib.errors import InputError, PointquiltError
+from clusterlib.faults import explained
 from clusterlib.flows import commands, deliverable_commands, server_commands
 from clusterlib.settings import Settings
 from clusterlib.settings.deliverables import DeliverableSettings
@@ -18,15 +19,14 @@ _NOT_FOR_TUNE |= {"write_dims", *DeliverableSettings.model_fields}
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     try:
-        options.pop("command")(options)
+        with explained("The command"):
+            try:
+                options.pop("command")(options)
+            except BrokenPipeError:
+                return 1
     except PointquiltError as error:
         print(f"pointquilt: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except BrokenPipeError:
-        return 1
-    except OSError as error:
-        print("pointquilt:", error, *getattr(error, "__notes__", ()), file=sys.stderr)
-        return 1
     except KeyboardInterrupt:
         print("pointquilt: interrupted. The same command resumes the run.", file=sys.stderr)
         return 130

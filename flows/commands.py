@@ -98,6 +98,8 @@ def demo(options: dict[str, Any]) -> None:
     from clusterlib.demo import workspace
     from clusterlib.flows.launch import launch
 
+    if is_url(options["output"]):
+        raise InputError("The demo writes to a folder on a disk. Give one with -o.")
     output, points = Path(options.pop("output")), options.pop("points")
     settings = check_settings(workspace.SETTINGS | options)
     print(f"Generating a survey of about {counted(points, 'point')}", file=sys.stderr)

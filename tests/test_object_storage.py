@@ -2,14 +2,16 @@
 
 import json
 import re
+import threading
 from contextlib import ExitStack
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import numpy as np
 import pytest
 from distributed import Client
 
-from clusterlib import InputError
+from clusterlib import InputError, faults
 from clusterlib.errors import BusyError, StorageError
 from clusterlib.flows.cli import main
 from clusterlib.io import locks
@@ -175,3 +177,25 @@ def test_a_flow_called_from_python_records_no_secret(inputs, settings, server, o
     latest = {"sort": "EXPECTED_START_TIME_DESC", "flow_runs": {"state": {"type": {"any_": ["FAILED"]}}}}
     runs = httpx.post(f"{server.environment['PREFECT_API_URL']}/flow_runs/filter", json=latest).json()
     assert not [run for run in runs if str(out) in str(run["parameters"])]
+
+
+def test_urls_that_cannot_be_used_get_a_message(tmp_path, monkeypatch, capsys):
+    class Handler(SimpleHTTPRequestHandler):
+        def send_head(self):
+            return self.send_error(503) if "busy" in self.path else super().send_head()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(faults, "SECONDS_BEFORE_RETRIES", ())
+    write_las(tmp_path / "a.laz", blobs())
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for words, status, message in [
+            (f"info http://127.0.0.1:{server.server_port}/a.laz", 2, "ranges"),
+            (f"info http://127.0.0.1:{server.server_port}/busy.laz", 1, "Service Unavailable"),
+            ("info s3://bucket/a::b.laz", 2, "Rename it"),
+            ("info a.laz --config s3://bucket/a.toml", 2, "on a disk"),
+            ("demo -o s3://bucket/demo", 2, "on a disk"),
+        ]:
+            assert main(words.split()) == status
+            assert re.search(f"pointquilt: .*{message}", capsys.readouterr().err)
+        server.shutdown()

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import cast
 
 from clusterlib.errors import InputError
-from clusterlib.io.source import NotPointsError, Source
+from clusterlib.io.source import NotPointsError, Source, reading
+from clusterlib.io.storage import filesystem
 
 EPT_INDEX = "ept.json"
 READABLE = "LAS, LAZ, COPC, EPT, E57, PLY, PCD, PTS, PTX, Parquet or text"
@@ -36,8 +37,21 @@ def open_source(path: Path) -> Source:
         raise NotPointsError(f"{path}: this is not a {READABLE} file. Convert it, for example with `pdal translate`.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: this is not a regular file, and inputs are read twice. Save it as one.")
+    if str(path).startswith(("http://", "https://")) and path.name != EPT_INDEX:
+        _check_ranges(path)
     module, name = _FORMATS[_kind(path)]
     return cast(Source, getattr(import_module(f"clusterlib.io.{module}"), name).open(path))
+
+
+def _check_ranges(url: Path) -> None:
+    try:
+        with reading(url), filesystem(url).open(str(url), cache_type="none") as file:
+            file.seek(1)
+            file.read(1)
+    except ValueError as error:
+        if isinstance(error, InputError | OSError):
+            raise
+        raise InputError(f"{url}: its server does not send parts of a file (ranges). Download it first.") from None
 
 
 def _kind(path: Path) -> str:
