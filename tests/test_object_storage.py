@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import threading
 from contextlib import ExitStack
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,11 +11,12 @@ import httpx
 import numpy as np
 import pytest
 from distributed import Client
+from upath import UPath
 
 from clusterlib import InputError, faults
 from clusterlib.errors import BusyError, StorageError
 from clusterlib.flows.cli import main
-from clusterlib.io import locks
+from clusterlib.io import locks, storage
 from clusterlib.io.discover import find_files
 from clusterlib.io.output import OutputFolder
 from tests.services import ACCESS_KEY, BUCKET, SECRET_KEY, seaweedfs
@@ -199,3 +201,12 @@ def test_urls_that_cannot_be_used_get_a_message(tmp_path, monkeypatch, capsys):
             assert main(words.split()) == status
             assert re.search(f"pointquilt: .*{message}", capsys.readouterr().err)
         server.shutdown()
+
+
+def test_an_upload_to_a_silent_server_ends(monkeypatch):
+    monkeypatch.setattr(faults, "SECONDS_BEFORE_RETRIES", ())
+    monkeypatch.setattr(storage, "_SECONDS_TO_SEND", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        place = {"endpoint_url": f"http://127.0.0.1:{silent.getsockname()[1]}", "key": ACCESS_KEY, "secret": SECRET_KEY}
+        with pytest.raises(TimeoutError):
+            storage.write_bytes(UPath("s3://bucket/a", **place), b"x")

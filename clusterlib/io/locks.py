@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from clusterlib.errors import StorageError
 from clusterlib.faults import with_retries
-from clusterlib.io.storage import filesystem
+from clusterlib.io.storage import filesystem, time_to_send
 from clusterlib.paths import is_remote
 
 SECONDS_BETWEEN_BEATS = 2
@@ -103,7 +103,7 @@ class Lease:
         request: dict[str, Any] = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
         request |= {"Body": f"{self._holder} {self._beats}".encode(), "Metadata": {"holder": holder} if holder else {}}
         try:
-            self._s3.call_s3("put_object", Bucket=self._bucket, Key=self._key, **request)
+            self._s3.call_s3("put_object", Bucket=self._bucket, Key=self._key, timeout=time_to_send(), **request)
         except OSError as error:
             if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") not in _LOST_RACE:
                 raise

@@ -22,10 +22,17 @@ Result = TypeVar("Result")
 
 _REQUESTS_AT_ONCE = 16
 _DELETES_A_REQUEST = 1000
+_SECONDS_TO_SEND = 30
+_SLOWEST_BYTES_A_SECOND = 20_000
 
 
 def filesystem(path: Any) -> Any:
     return path.fs
+
+
+def time_to_send(size: int = 0) -> float:
+    """The S3 client times only answers, so it would wait for ever for a silent server to take a request's body."""
+    return _SECONDS_TO_SEND + size / _SLOWEST_BYTES_A_SECOND
 
 
 @contextmanager
@@ -61,7 +68,7 @@ def _beside(path: Path) -> Iterator[Path]:
 def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
     """As `written`. A `durable` file outlasts a power cut."""
     if is_remote(path):
-        filesystem(path).pipe_file(str(path), content)
+        filesystem(path).pipe_file(str(path), content, timeout=time_to_send(len(content)))
         return
     with written(path) as draft, draft.open("wb") as file:
         file.write(content)
@@ -121,7 +128,8 @@ def move(source: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         source.replace(target)
         return
-    (filesystem(target).cp_file if is_remote(source) else filesystem(target).put_file)(str(source), str(target))
+    send = filesystem(target).cp_file if is_remote(source) else filesystem(target).put_file
+    send(str(source), str(target), timeout=time_to_send(source.stat().st_size))
     remove(source)
 
 
@@ -143,8 +151,10 @@ def remove_tree(folder: Path) -> None:
     bucket, prefix, _ = filesystem(folder).split_path(str(folder))
     keys = [{"Key": f"{prefix}/{name}"} for name in sorted(objects_under(folder), key=lambda name: name.count("/"))]
     for start in range(0, len(keys), _DELETES_A_REQUEST):
-        batch = {"Objects": keys[start : start + _DELETES_A_REQUEST], "Quiet": True}
-        filesystem(folder).call_s3("delete_objects", Bucket=bucket, Delete=batch)
+        batch: dict[str, Any] = {"Objects": keys[start : start + _DELETES_A_REQUEST], "Quiet": True}
+        filesystem(folder).call_s3(
+            "delete_objects", Bucket=bucket, Delete=batch, timeout=time_to_send(100 * len(batch["Objects"]))
+        )
 
 
 def each(place: Path, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
