@@ -87,7 +87,7 @@ def array_reader(path: Path) -> Callable[[int, int | None], np.ndarray]:
 def _open(path: Path, metadata: bytes) -> "zarr.AsyncArray[Any]":
     """Opening takes longer than reading a block. The metadata is in the key because an array can be made again."""
     document = json.loads(metadata)
-    if document["attributes"] != _checksum(document):
+    if document["attributes"] not in ({}, _checksum(document)):
         raise ValueError("its metadata fails the checksum")
     if is_remote(path):
         store: Any = FsspecStore.from_url(str(path), dict(storage.filesystem(path).storage_options))
