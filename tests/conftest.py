@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from benchmarks.measure import POINTQUILT, prefect_server
 from clusterlib.flows.forkserver import START_METHOD, start_forkserver
 from clusterlib.io.pdal_reader import pdal_installed
+from tests.services import seaweedfs
 
 # Before Prefect is imported, so that the tests never see the user's own server or database.
 _HOME = tempfile.TemporaryDirectory(prefix="pointquilt-tests-")
@@ -72,6 +73,19 @@ def scheduler():
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
     ):
         yield cluster.scheduler_address
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory, scheduler):
+    with seaweedfs(tmp_path_factory.mktemp("s3")) as environment, pytest.MonkeyPatch.context() as patch:
+        import s3fs
+        from distributed import Client
+
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        with Client(scheduler) as client:
+            client.run(exec, f"import os; os.environ.update({environment!r})")
+        yield s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
 
 
 @pytest.fixture

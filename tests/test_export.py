@@ -18,7 +18,6 @@ from clusterlib.io.output import OutputFolder
 from clusterlib.io.store import Store
 from tests.services import BUCKET
 from tests.support import blobs, write_csv, write_las
-from tests.test_object_storage import s3  # noqa: F401
 
 ORIGIN = np.array([650_000, 6_860_000, 30])
 FIELDS = ("intensity", "classification", "red", "return_number", "key_point", "ClusterID")
@@ -207,7 +206,7 @@ def test_the_command_joins_files_in_two_crss_on_two_processes(run, command, tmp_
 
 
 @pytest.mark.slow
-def test_exports_and_classes_on_object_storage(s3, run, tmp_path):  # noqa: F811
+def test_exports_and_classes_on_object_storage(s3, run, tmp_path):
     path, out = write_las(tmp_path / "a.laz", blobs()), f"s3://{BUCKET}/exported"
     remote, local = run(path, out, eps=0.4), run(path, eps=0.4)
     (tmp_path / "classes.csv").write_text("cluster_id,class\n0,6\n")

@@ -10,7 +10,6 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import numpy as np
 import pytest
-from distributed import Client
 from upath import UPath
 
 from clusterlib import InputError, faults
@@ -19,20 +18,8 @@ from clusterlib.flows.cli import main
 from clusterlib.io import locks, storage
 from clusterlib.io.discover import find_files
 from clusterlib.io.output import OutputFolder
-from tests.services import ACCESS_KEY, BUCKET, SECRET_KEY, seaweedfs
+from tests.services import ACCESS_KEY, BUCKET, SECRET_KEY
 from tests.support import assert_lossless, blobs, read_xyz, reference, write_csv, write_las
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory, scheduler):
-    with seaweedfs(tmp_path_factory.mktemp("s3")) as environment, pytest.MonkeyPatch.context() as patch:
-        import s3fs
-
-        for name, value in environment.items():
-            patch.setenv(name, value)
-        with Client(scheduler) as client:
-            client.run(exec, f"import os; os.environ.update({environment!r})")
-        yield s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
 
 
 def upload(s3, folder, prefix):

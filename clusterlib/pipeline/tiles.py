@@ -38,6 +38,8 @@ class Tiling:
         self.counts = [count for _, count in tiles]
         self.in_row_order = in_row_order
         self.resample: Resample | None = None
+        # Every later stage and resample asks for the same ones. Copies share them.
+        self._reads: dict[tuple[Catalog, int, float], BoxRead] = {}
 
     def renamed(self, *facts: object) -> "Tiling":
         """The same tiles, whose results are stored apart."""
@@ -52,8 +54,9 @@ class Tiling:
 
     def read(self, tile: int, selection: Selection, halo: float = 0) -> "TileRead":
         box = self.boxes[tile]
-        with_halo = self.catalog.read(box.grown(self.reach(halo)) if halo else box)
-        return TileRead(box, self.counts[tile], with_halo, selection, self.in_row_order, self.resample)
+        if (key := (self.catalog, tile, halo and self.reach(halo))) not in self._reads:
+            self._reads[key] = self.catalog.read(box.grown(key[2]) if halo else box)
+        return TileRead(box, self.counts[tile], self._reads[key], selection, self.in_row_order, self.resample)
 
     def reach(self, halo: float) -> float:
         """A halo, widened by what noise can bring two points together."""
@@ -109,7 +112,7 @@ def plan_tiles(run: Run, workers: Workers, cloud: Measured) -> Tiling:
     placed = cloud.placed
     # Resamples with noise need a wider one.
     halo = run.method.halo * (1 + run.settings.resample_noise)
-    tile_points = _fit_to_memory(cloud.catalog, run.settings.tile_points, halo, workers.memory)
+    tile_points = fit_to_memory(cloud.catalog, run.settings.tile_points, halo, workers.memory)
     if run.method.follows_tiling and tile_points < run.settings.tile_points:
         raise InputError(
             f"A worker's {format_bytes(workers.memory)} hold tiles of {tile_points:,} points, and this algorithm's "
@@ -147,7 +150,7 @@ def _cut(region: BoxRead, tile_points: int) -> Record:
     return {"tiles": [(box.as_text(), count) for box, count in tiles]}
 
 
-def _fit_to_memory(catalog: Catalog, tile_points: int, halo: float, memory: int) -> int:
+def fit_to_memory(catalog: Catalog, tile_points: int, halo: float, memory: int) -> int:
     """The largest size, up to `tile_points`, at which every tile with its halo fits in a worker."""
     fitting = points_that_fit(memory, len(catalog.axes))
     if catalog.count <= fitting:
@@ -155,7 +158,8 @@ def _fit_to_memory(catalog: Catalog, tile_points: int, halo: float, memory: int)
     tile_points = min(tile_points, fitting)
     while True:
         boxes = sampled_boxes(catalog, max(tile_points, _SMALLEST_USEFUL_TILE))
-        largest = SAMPLE_STEP * max(catalog.sample(box.grown(halo)).shape[1] for box in boxes)
+        doubtful = [grown for box in boxes if catalog.most_in(grown := box.grown(halo)) > fitting]
+        largest = SAMPLE_STEP * max((catalog.sample(box).shape[1] for box in doubtful), default=0)
         if largest <= fitting:
             return tile_points
         # Halving a tile takes away at most its own points.

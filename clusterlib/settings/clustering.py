@@ -23,7 +23,11 @@ from clusterlib.units import parse_length
 
 
 class ClusteringSettings(Section):
-    algorithm: str = Field("dbscan", json_schema_extra=shown_as("NAME"), description=f"one of {', '.join(ALGORITHMS)}")
+    algorithm: str = Field(
+        "dbscan",
+        json_schema_extra=shown_as("NAME") | {"enum": list(ALGORITHMS)},
+        description=f"one of {', '.join(ALGORITHMS)}",
+    )
     eps: Length = Field(
         None,
         json_schema_extra=shown_as("LENGTH"),

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clusterlib.algorithms.resampling import Resample
+from clusterlib.io import storage
 from clusterlib.io.store import Record
 from clusterlib.pipeline.labels import Labels, read_sizes, write_lookup
 from clusterlib.pipeline.run import Run
@@ -79,5 +81,6 @@ class Method(ABC):
     def write_lookup(
         self, group: str, tiles: ClusteredTiles, numbers: Sequence[np.ndarray], keep_numbers: bool = False
     ) -> Record:
-        sizes = [read_sizes(self.run.store, f"{tiles.identity}/{tile}") for tile in range(len(tiles.records))]
+        groups = [f"{tiles.identity}/{tile}" for tile in range(len(tiles.records))]
+        sizes = storage.each(self.run.store.path, partial(read_sizes, self.run.store), groups)
         return write_lookup(self.run.store, group, numbers, sizes, self.settings, keep_numbers)
