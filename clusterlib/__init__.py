@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from clusterlib.result import open_result
     from clusterlib.settings import Settings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["DBSCAN", "GaussianMixture", "InputError", "Settings", "open_result"]
 
 # Loaded on first use, so that workers and `--help` pay only for what they need.

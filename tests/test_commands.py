@@ -77,7 +77,7 @@ def test_a_terminal_gets_bars(cloud, out, server):
 
 def test_prefect_sees_the_stages_and_workers_never_load_it(run, cloud, scheduler):
     run(cloud, eps=0.5, tile_points=500, stability=2)
-    stages = {"inspect", "ingest", "tile", "cluster", "merge", "write", "table", "publish"}
+    stages = {"inspect", "ingest", "tile", "cluster", "merge", "write", "table", "draw", "publish"}
     stages = [*stages, "plan resamples", "evaluate", "resample 1", "resample 2"]
     with get_client(sync_client=True) as client:
         (latest,) = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)
@@ -133,8 +133,8 @@ def test_presets_are_valid(name):
     ("arguments", "message"),
     [
         ("missing.laz --eps 1", r"missing\.laz: no such file.*Check the path"),
-        ("*.las --eps 1", "no LAS, LAZ, COPC or CSV file"),
-        ("bad.toml --eps 1", "not a LAS, LAZ, COPC or CSV file"),
+        ("*.las --eps 1", "no LAS, LAZ, .* or text file"),
+        ("bad.toml --eps 1", "not a LAS, LAZ, .* or text file"),
         ("--eps 1", "No input"),
         ("cloud.laz --algorithm kmeans", "k is not set"),
         ("cloud.laz --reference Truth", "no dimension Truth.*another reference"),

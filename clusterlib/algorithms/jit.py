@@ -11,7 +11,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FOLDER = Path(__file__).parent
 # Numba keeps stale code when a helper in another file changes, so each state of the sources gets its own cache.
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_FOLDER.rglob("*.py")))).hexdigest()[:12]
+_PACKAGES = ("algorithms", "analysis", "geometry", "prepare")
+_FILES = sorted(path for package in _PACKAGES for path in _FOLDER.with_name(package).rglob("*.py"))
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).hexdigest()[:12]
 _CACHE = str(Path(numba.config.CACHE_DIR or _FOLDER / "__pycache__") / f"kernels-{_SOURCES}")
 
 
