@@ -110,6 +110,12 @@ def test_the_list_wins_over_the_majority_and_that_over_rules(result, tmp_path):
     assert report["source"].tolist() == ["csv", "majority", "rule", "rule"] and report["conflict"].tolist() == [1] * 4
 
 
+def test_a_part_of_the_same_size_with_another_middle_is_another_object(result, tmp_path):
+    header = "cluster_id,class,points,representative_x,representative_y,representative_z"
+    rows = "8,6,40,500009.123,5400000.456,0.5\n9,5,30,500005.123,5400000.456,1.3"
+    assert classes_of_posts(result.label(saved(tmp_path, f"{header}\n{rows}\n"))) == [1, 1, 5, 1, 1]
+
+
 def test_a_list_from_another_run_is_remapped_or_refused(run, tmp_path, out, capsys):
     first = run(write_street(tmp_path / "a.laz"), eps=0.25, min_samples=2)
     assert main(["label", str(out)]) == 0

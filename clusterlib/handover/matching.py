@@ -20,6 +20,8 @@ _REACH_METRES = 0.02
 _REACH_OF_EXTENT = 0.1
 # A cluster that has grown or shrunk by more has been joined to another object, or split.
 _MOST_GROWTH = 1.25
+# Parts that k-means or a GMM cuts are all of a size, so the middle must stay too. In standard deviations.
+_MOST_SHIFT = 0.35
 _ROWS_SHOWN = 10
 _REMEDY = "Fill in a new template from `pointquilt label`"
 
@@ -72,11 +74,11 @@ def _review(path: Path, missed: np.ndarray, rows: np.ndarray, sought: int, notes
     )
     if len(missed):
         shown = ", ".join(map(str, missed[:_ROWS_SHOWN])) + ", ..." * (len(missed) > _ROWS_SHOWN)
-        notes.append(f"Not used, as their clusters are gone, split or joined: rows {shown}.")
+        notes.append(f"Not used, as their clusters are gone, moved, split or joined: rows {shown}.")
 
 
 def _find_again(run: FinishedRun, processes: Processes, places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The cluster that holds each representative point now, if it is much the same size."""
+    """The cluster that holds each representative point now, if it has much the same size and middle."""
     ruler = run.cloud[1]
     places = places if len(run.axes) == 3 else np.vstack([places[:2], 0 * sizes])
     reach = np.array([_REACH_METRES / ruler.step] * 2 + [np.inf])[:, None]
@@ -92,9 +94,15 @@ def _find_again(run: FinishedRun, processes: Processes, places: np.ndarray, size
         closer = distances < gaps[near]
         ids[near[closer]], gaps[near[closer]] = found[closer], distances[closer]
 
-    table = {name: run.by_id(values, 0)[ids] for name, values in run.columns(["points", "extent_1"]).items()}
+    vectors = [[f"{name}_{axis}" for axis in "xyz"] for name in ("centroid", "representative")]
+    columns = run.columns(["points", "extent_1", "sigma_1", *vectors[0], *vectors[1]])
+    table = {name: run.by_id(values, 0)[ids] for name, values in columns.items()}
+    centre, own = (ruler.measure(np.array([table.get(name, 0 * sizes) for name in names])) for names in vectors)
+    # The middle of a ring is empty, so its representative may move far, but it stays as near the centroid.
+    shifts = np.linalg.norm(ruler.measure(places) - centre, axis=0) - np.linalg.norm(own - centre, axis=0)
     alike = (table["points"] * _MOST_GROWTH >= sizes) & (table["points"] <= sizes * _MOST_GROWTH)
     close = gaps <= np.minimum(_REACH_METRES / ruler.frame.unit.metres, _REACH_OF_EXTENT * table["extent_1"])
+    alike &= shifts <= _MOST_SHIFT * table["sigma_1"] + gaps
     return np.where(alike & close, np.searchsorted(run.ids, ids), NOT_FOUND)
 
 
