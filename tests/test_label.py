@@ -140,6 +140,11 @@ def test_a_list_from_another_run_is_remapped_or_refused(run, tmp_path, out, caps
     assert second.label(bare, trust_ids=True).counts == {6: (1, 40)}
     with pytest.raises(InputError, match="row 2 is for another run"):
         second.label(saved(tmp_path, f"cluster_id,class,run_fingerprint\n0,6,{table.run_fingerprint[0]}\n"))
+    with pytest.raises(InputError, match="row 3 is for another run"):
+        second.label(saved(tmp_path, f"cluster_id,class,run_fingerprint\n0,,{table.run_fingerprint[0]}\n1,6\n"))
+    template.write_text("cluster_id,class\n0,6\n")
+    with pytest.raises(InputError, match="row 2 is for another run"):
+        second.label(template)
 
 
 def test_tables_without_coordinates_keep_their_text_and_types(run, tmp_path):

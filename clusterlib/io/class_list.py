@@ -20,6 +20,8 @@ _DELIMITERS = ",;\t|"
 _HEADER_LINES = 50
 _ALIASES = {"id": "clusterid", "cluster": "clusterid", "classification": "class", "label": "class"}
 _PLACE = ("representativex", "representativey", "representativez")
+_RUN = plain(FINGERPRINT)
+_TEMPLATE_NAME = re.compile(r"label-template-(\d{11})")
 
 
 class ClassList(NamedTuple):
@@ -61,18 +63,24 @@ def _header(path: Path, file: io.TextIOWrapper) -> tuple[int, str, list[str]]:
 
 def _rows(path: Path, file: io.TextIOWrapper) -> Iterator[tuple[float, ...]]:
     number, delimiter, names = _header(path, file)
+    # A row of only an ID and a class belongs to the run that the rows above it name, or else the file's name.
+    named = _TEMPLATE_NAME.search(path.name)
+    above = named[1] if named else ""
     try:
         for fields in csv.reader(file, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True):
             number += 1
             if any(map(str.strip, fields[len(names) :])):
                 raise ValueError(f"it has {len(fields)} fields, and the header {len(names)}; put quotes around text")
             row = dict(zip(names, map(str.strip, fields), strict=False))
+            above = row.get(_RUN) or above
+            if not any(map(row.get, _PLACE)):
+                row[_RUN] = above
             if not row.get("class") or row.get("clusterid", "").startswith("#"):
                 continue
             if (cluster := whole_number(row.get("clusterid", ""))) is None:
                 raise ValueError(f"{row.get('clusterid', '')[:40]!r} is no cluster_id; write it in digits only")
             places = (_number(row.get(name, "")) for name in _PLACE)
-            counts = (_count(row.get(name, "")) for name in (plain(FINGERPRINT), "points"))
+            counts = (_count(row.get(name, "")) for name in (_RUN, "points"))
             yield number, cluster, parse_class(row["class"]), *counts, *places
     except csv.Error as error:
         raise InputError(f"{path}: row {number + 1:,}: {error}. Close each quote in its own field.") from None
