@@ -137,7 +137,9 @@ def test_a_list_from_another_run_is_remapped_or_refused(run, tmp_path, out, caps
     assert classes.tolist() == np.array([1, 1, 12, 13, 1])[IDS].tolist() and "rows 4, 5" in done.notes[1]
     with pytest.raises(InputError, match="saved before these clusters were made"):
         second.label(bare)
-    assert second.label(bare, trust_ids=True).counts == {6: (1, 40)}
+    with pytest.raises(InputError, match="used for earlier clusters"):
+        second.label(saved(tmp_path, "cluster_id,class\n0,6\n1,\n"))
+    assert second.label(bare, trust_ids=True).counts == second.label(bare).counts == {6: (1, 40)}
     with pytest.raises(InputError, match="row 2 is for another run"):
         second.label(saved(tmp_path, f"cluster_id,class,run_fingerprint\n0,6,{table.run_fingerprint[0]}\n"))
     with pytest.raises(InputError, match="row 3 is for another run"):

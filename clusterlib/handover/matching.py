@@ -1,14 +1,17 @@
 """The clusters that the rows of a class list mean. IDs change from run to run, so they are never simply believed."""
 
+import json
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from clusterlib.errors import InputError
-from clusterlib.handover.finished import FinishedRun, StoredPart
+from clusterlib.handover.finished import FinishedRun, StoredPart, staged
 from clusterlib.handover.processes import Processes
 from clusterlib.io.class_list import ClassList
+from clusterlib.io.output import PRIVATE
+from clusterlib.io.storage import read_bytes
 from clusterlib.io.tables import FINGERPRINT, first_seen
 from clusterlib.prepare.ruler import Ruler
 from clusterlib.units import counted
@@ -23,6 +26,7 @@ _MOST_GROWTH = 1.25
 # Parts that k-means or a GMM cuts are all of a size, so the middle must stay too. In standard deviations.
 _MOST_SHIFT = 0.35
 _ROWS_SHOWN = 10
+_USED_LISTS, _ROWS_REMEMBERED = f"{PRIVATE}/lists.json", 200
 _REMEDY = "Fill in a new template from `pointquilt label`"
 
 
@@ -37,7 +41,7 @@ def match_rows(
     if current[~unstated].all():
         # Rows that were typed in below a template of this run, or a list of nothing but IDs and classes.
         if (unstated & ~traceable).any() and not current.any():
-            _check_not_older(run, path, fingerprint)
+            _check_not_older(run, path, listed, fingerprint)
             notes.append(f"{path.name} names no run, so its IDs are taken as this run's. The template is safer.")
         current |= unstated & ~traceable
     if (lost := ~current & ~traceable).any():
@@ -55,14 +59,39 @@ def match_rows(
     if not current.all():
         rows[~current] = _find_again(run, processes, listed.places[:, ~current], listed.sizes[~current])
         _review(path, listed.lines[rows == NOT_FOUND], rows, int((~current).sum()), notes)
+    if (unstated & ~traceable).all():
+        _remember(run, path, listed, fingerprint)
     return rows
 
 
-def _check_not_older(run: FinishedRun, path: Path, fingerprint: int) -> None:
+def _used_lists(run: FinishedRun) -> dict[str, tuple[int, list[tuple[int, int]]]]:
+    """By the name of a list that states no run: the run that it was last used for, and its first IDs and classes."""
+    try:
+        return dict(json.loads(read_bytes(run.path / _USED_LISTS)))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _remember(run: FinishedRun, path: Path, listed: ClassList, fingerprint: int) -> None:
+    rows = np.column_stack([listed.ids, listed.classes])[:_ROWS_REMEMBERED].tolist()
+    used = json.dumps(_used_lists(run) | {path.name: (fingerprint, rows)})
+    staged(run, _USED_LISTS).write_text(used, encoding="utf-8")
+    run.output.publish_beside([_USED_LISTS])
+
+
+def _check_not_older(run: FinishedRun, path: Path, listed: ClassList, fingerprint: int) -> None:
     if path.stat().st_mtime < (first_seen(run.path, fingerprint) or 0):
         raise InputError(
             f"{path}: it names no run, and was saved before these clusters were made, so its IDs may mean other "
             f"objects. {_REMEDY}, or add --trust-ids if they are this run's."
+        )
+    # Saving a list again makes it newer, but not its rows.
+    used_for, rows = _used_lists(run).get(path.name, (fingerprint, []))
+    kept = set(map(tuple, rows)).intersection(zip(listed.ids.tolist(), listed.classes.tolist(), strict=True))
+    if used_for != fingerprint and 2 * len(kept) >= len(rows):
+        raise InputError(
+            f"{path}: it names no run, and its rows were used for earlier clusters in {run.path}, whose IDs meant "
+            f"other objects. {_REMEDY}, or add --trust-ids if they are this run's."
         )
 
 
