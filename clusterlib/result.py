@@ -69,6 +69,7 @@ class Result:
         """One cluster's coordinates, indexed by row. Only the blocks of the store that its bounds meet are read."""
         import pandas
 
+        self._check_current()
         self._run.check_has_places()
         place = np.flatnonzero(self._run.ids == cluster_id)
         if not len(place):
@@ -98,13 +99,20 @@ class Result:
         """As `pointquilt export`, with its options `where`, `planar` and `workers`."""
         from clusterlib.handover.export import export
 
+        self._check_current()
         return export(str(self.path), format, **options)
 
     def label(self, csv: str | os.PathLike[str] | None = None, **options: Any) -> "Labelled":
         """As `pointquilt label`, with `rules`, `majority`, `unlabelled`, `trust_ids` and `workers`."""
         from clusterlib.handover.label import label
 
+        self._check_current()
         return label(str(self.path), csv, **options)
+
+    def _check_current(self) -> None:
+        """IDs that were looked up here would mean other objects in a later run."""
+        if self._run.output.manifest()["result"] != self._run.manifest["result"]:
+            raise InputError(f"{self.path}: a later run has replaced this one. Open the result again.")
 
     @cached_property
     def _plan_bounds(self) -> dict[str, np.ndarray]:

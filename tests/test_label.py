@@ -132,6 +132,9 @@ def test_a_list_from_another_run_is_remapped_or_refused(run, tmp_path, out, caps
     # In reverse order, and with the first two posts joined.
     second = run(write_street(tmp_path / "a.laz", street()[::-1]), eps=0.9, min_samples=2)
     assert not (out / "exports").exists()
+    for stale in (lambda: first.label(rules=["6: cluster_id == 0"]), lambda: first.export("laz", where="points > 1")):
+        with pytest.raises(InputError, match="a later run has replaced"):
+            stale()
     done = second.label(template)
     classes = np.array(laspy.read(done.files[0]).classification)[::-1]
     assert classes.tolist() == np.array([1, 1, 12, 13, 1])[IDS].tolist() and "rows 4, 5" in done.notes[1]
