@@ -230,3 +230,12 @@ def test_hints(tmp_path, options, hint):
 def test_mistakes_are_named(tmp_path, options, cause):
     with pytest.raises(InputError, match=cause):
         prepared(write_las(tmp_path / "a.las", blobs(count=50)), tmp_path, **options)
+
+
+@pytest.mark.parametrize("option", ["log", "plugin", "option_file", "dir"])
+def test_filters_write_no_files_and_load_no_code(tmp_path, option):
+    path = write_las(tmp_path / "a.las", blobs())
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=f"option {option} of filters.smrf"):
+        prepared(path, tmp_path, filters=[{"type": "filters.smrf", option: str(path)}])
+    assert path.read_bytes() == before

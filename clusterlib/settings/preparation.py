@@ -14,6 +14,8 @@ MOST_FILTERS = 32
 _SHORTEST, _LONGEST = 1e-6, 1e6
 # A config file is settings, and must not become a program.
 _RUN_CODE = ("filters.python", "filters.shell", "filters.matlab", "filters.julia")
+# Options by which a stage loads a library, writes a file once for each tile, or takes options that are not checked.
+_REFUSED_OPTIONS = {"plugin", "option_file", "log", "dir", "debug", "density", "boundary"}
 
 Neighbours = Annotated[Whole, Field(ge=1, le=MOST_NEIGHBOURS)]
 _LENGTH = shown_as("LENGTH")
@@ -135,4 +137,6 @@ class PreparationSettings(Section):
                 raise ValueError('each stage needs a type such as "filters.elm"; leave out readers and writers')
             if kind in _RUN_CODE:
                 raise ValueError(f"{kind} runs other programs; run it with PDAL itself, and cluster what it writes")
+            if refused := _REFUSED_OPTIONS.intersection(name.lower() for name in stage):
+                raise ValueError(f"the option {min(refused)} of {kind} can write files or run code; leave it out")
         return json.loads(json.dumps(filters, default=str))
