@@ -239,3 +239,16 @@ def test_filters_write_no_files_and_load_no_code(tmp_path, option):
     with pytest.raises(InputError, match=f"option {option} of filters.smrf"):
         prepared(path, tmp_path, filters=[{"type": "filters.smrf", option: str(path)}])
     assert path.read_bytes() == before
+
+
+@pytest.mark.pdal
+def test_filters_run_again_when_a_file_of_theirs_changes(tmp_path):
+    path, zone, found = write_las(tmp_path / "a.las", blobs()), tmp_path / "zone.geojson", []
+    stage = {"type": "filters.overlay", "datasource": str(zone), "column": "code", "dimension": "Classification"}
+    shape = {"type": "Polygon", "coordinates": [[[-1e9, -1e9], [1e9, -1e9], [0, 1e9], [-1e9, -1e9]]]}
+    for code in (6, 17):
+        zone.write_text(json.dumps({"type": "Feature", "properties": {"code": code}, "geometry": shape}))
+        found.append(prepared(path, tmp_path, filters=[stage]))
+        assert (found[-1]("Classification") == code).all()
+    assert found[0].run.key != found[1].run.key
+    assert found[0].cloud.identity != found[1].cloud.identity

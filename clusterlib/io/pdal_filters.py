@@ -1,14 +1,19 @@
 """PDAL's filters, run on points in memory."""
 
+import glob
 import json
+import os
 import re
 import tempfile
 from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from clusterlib.errors import InputError
 from clusterlib.io.pdal_reader import pdal_installed
+from clusterlib.io.storage import revision
 from clusterlib.names import CLASSIFICATION, COORDINATES, GROUND_CLASS, RETURNS, WITHHELD, plain
 
 _POSITION = "PointquiltPosition"
@@ -49,6 +54,18 @@ def inputs_of(stages: str, dimensions: Collection[str]) -> tuple[str, ...]:
     """What filters rely on without saying so, and whichever of `dimensions` their options name."""
     words = {plain(word) for word in re.findall(r"\w+", stages)} - {plain(name) for name in _ALWAYS}
     return (*_ALWAYS, *(name for name in dimensions if plain(name) in words))
+
+
+def files_of(options: Any) -> list[str]:
+    """The revisions of the files that options name, with those of one stem, such as a shapefile's table."""
+    if isinstance(options, dict | list):
+        values = options.values() if isinstance(options, dict) else options
+        return [each for value in values for each in files_of(value)]
+    if not (isinstance(options, str) and os.path.exists(options)):  # noqa: PTH110 - false for text too long for a name
+        return []
+    path = Path(options)
+    parts = path.iterdir() if path.is_dir() else path.parent.glob(f"{glob.escape(path.stem)}.*")
+    return [f"{part.absolute()} {revision(part)}" for part in sorted({path, *parts}) if part.is_file()]
 
 
 def outputs_of(stages: str, inputs: tuple[str, ...]) -> tuple[str, ...]:

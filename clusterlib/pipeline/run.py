@@ -52,7 +52,8 @@ class Run:
         self._begin()
         files = [(str(source.path), source.fingerprint) for source in self.survey.sources]
         saved = self.saved_model and self.saved_model.model_dump(mode="json")
-        self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY), saved)
+        filters = self.survey.columns.recipe.filters
+        self.key = key_of(clusterlib.__version__, files, self.parameters(leave_out=_MACHINERY), saved, filters)
 
     def afresh(self) -> "Run":
         """This run as it was before its first stage."""

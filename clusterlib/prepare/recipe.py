@@ -42,6 +42,7 @@ class Filters(NamedTuple):
     halo: float
     reads: tuple[str, ...]
     writes: tuple[str, ...]
+    files: tuple[str, ...]  # changes with the rasters and polygons that the stages name
 
 
 @dataclass(frozen=True)
@@ -115,4 +116,5 @@ def choose_filters(settings: Settings, unit: Unit, dimensions: Collection[str]) 
 
     stages = json.dumps(settings.filters)
     reads = pdal_filters.inputs_of(stages, dimensions)
-    return Filters(stages, length_in(unit, settings.filter_halo or 0), reads, pdal_filters.outputs_of(stages, reads))
+    writes, files = pdal_filters.outputs_of(stages, reads), tuple(pdal_filters.files_of(settings.filters))
+    return Filters(stages, length_in(unit, settings.filter_halo or 0), reads, writes, files)
