@@ -252,3 +252,11 @@ def test_filters_run_again_when_a_file_of_theirs_changes(tmp_path):
         assert (found[-1]("Classification") == code).all()
     assert found[0].run.key != found[1].run.key
     assert found[0].cloud.identity != found[1].cloud.identity
+
+
+@pytest.mark.pdal
+def test_filters_after_a_crop_still_add_their_dimensions(tmp_path):
+    path = write_las(tmp_path / "a.las", blobs() + 1000)
+    stages = [{"type": "filters.crop", "bounds": "([900,2000],[900,2000])"}, {"type": "filters.radialdensity"}]
+    found = prepared(path, tmp_path, filters=stages, write_dims=["RadialDensity"])
+    np.testing.assert_allclose(found("RadialDensity"), pdal_pipeline(path, *stages)["RadialDensity"])

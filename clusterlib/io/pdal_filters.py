@@ -39,8 +39,11 @@ def run_filters(stages: str, columns: Mapping[str, np.ndarray]) -> tuple[np.ndar
         pipeline.execute()
     except (RuntimeError, ValueError, TypeError) as error:
         raise InputError(f"PDAL's filters failed: {str(error).strip().rstrip('.')}. Check their options.") from None
-    arrays = pipeline.arrays
-    passed = arrays[0] if len(arrays) == 1 else np.concatenate(arrays or [points[:0]])
+    # Where no point passes there is no array, and only the schema tells which dimensions the filters add.
+    arrays = pipeline.arrays or [
+        np.empty(0, [(dimension["name"], np.float64) for dimension in pipeline.schema["schema"]["dimensions"]])
+    ]
+    passed = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
     positions = passed[_POSITION].astype(np.int64)
     if not all(np.array_equal(passed[name], columns[name][positions]) for name in COORDINATES):
         raise InputError(
