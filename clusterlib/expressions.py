@@ -34,7 +34,12 @@ _COMPARISONS: dict[str, Callable[..., Any]] = {
 _ARITHMETIC: dict[str, Callable[..., Any]] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _ARITHMETIC["%"] = np.mod
 _FUNCTIONS: dict[str, Any] = {"abs": np.abs, "sqrt": np.sqrt, "floor": np.floor, "ceil": np.ceil, "isnan": np.isnan}
-_FUNCTIONS |= {"min": np.minimum, "max": np.maximum}
+_FUNCTIONS |= {name: getattr(np, name) for name in "sin cos tan sinh cosh tanh log log2 log10 exp exp2".split()}  # noqa: SIM905
+_FUNCTIONS |= {f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh")}
+# Halves go away from zero, as in PDAL.
+_FUNCTIONS["round"] = lambda value: np.trunc(value) + np.trunc(2 * np.fmod(value, 1))
+_OF_TWO = {"min": np.minimum, "max": np.maximum}
+_FUNCTIONS |= _OF_TWO
 _CONDITIONS = {*_COMPARISONS, "&&", "||", "!", "isnan"}
 _SLIPS = {"=": "==", "&": "&&", "|": "||"}
 
@@ -144,8 +149,8 @@ class _Parser:
         arguments = [self.either(depth + 1)]
         while self.take(","):
             arguments.append(self.either(depth + 1))
-        if len(arguments) != _FUNCTIONS[name].nin:
-            raise ValueError(f"{name} takes {('one number', 'two numbers')[_FUNCTIONS[name].nin - 1]}")
+        if len(arguments) != 1 + (name in _OF_TWO):
+            raise ValueError(f"{name} takes {'two numbers' if name in _OF_TWO else 'one number'}")
         return self._closed((name, *map(_number, arguments)))
 
     def _closed(self, inner: Node) -> Node:

@@ -60,3 +60,15 @@ def test_names_and_lengths():
 def test_mistakes_are_named(text, cause):
     with pytest.raises(ValueError, match=cause):
         parse(text)
+
+
+@pytest.mark.pdal
+def test_functions_equal_pdals():
+    import pdal
+
+    points = np.zeros(81, [(name, float) for name in "XYZ"])
+    points["Z"] = np.arange(-40, 41) / 8
+    names = "abs sqrt floor ceil round log log2 log10 exp exp2 sin cos tan asin acos atan sinh cosh tanh asinh acosh"
+    for text in (f"{name}(Z) > {limit}" for name in names.split() for limit in (-0.7, 0.7, 2.1)):
+        pipeline = pdal.Filter.expression(expression=text).pipeline(points)
+        assert pipeline.execute() == parse(text).evaluate({"Z": points["Z"]}).sum(), text
