@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_settings(tune, [name for name in Settings.model_fields if name not in _NOT_FOR_TUNE])
     attributes.add_argument("--json", action="store_true", help="print JSON")
-    _add_settings(attributes, ["dims", "classes", "exclude_classes", "reference", "seed"])
+    _add_settings(attributes, ["dims", "classes", "exclude_classes", "where", "reference", "seed"])
     info.add_argument("--json", action="store_true", help="print JSON, with every file's details")
     _add_settings(info, ["dims", "unit", "crs", "reproject", "tile_points"])
 

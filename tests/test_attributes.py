@@ -164,3 +164,11 @@ def test_refusals(tmp_path, content, settings, message):
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         rank(tmp_path, **settings)
+
+
+def test_only_points_that_meet_the_condition_are_ranked(tmp_path):
+    values = np.vstack([planted(0, noisy=1), np.arange(1000)]).T
+    path = write_csv(tmp_path / "a.csv", values, "A,B,C,D,Number")
+    assert rank(path, where="number < 300")["sample_points"] == 300
+    derived = rank(path, where="Planarity > 0.5")
+    assert derived["sample_points"] == 1000 and "without --where" in derived["warnings"][0]

@@ -9,11 +9,14 @@ import numpy as np
 from clusterlib.algorithms.sampling import draws
 from clusterlib.analysis.attributes import FEWEST_POINTS, SAMPLE_POINTS, select_attributes, varies
 from clusterlib.errors import InputError
+from clusterlib.expressions import parse
 from clusterlib.io.source import Batch, Source, Span
 from clusterlib.limits import MOST_DIMENSIONS
 from clusterlib.names import ADDED_FIELDS, CLASSIFICATION, COORDINATES, WITHHELD, plain
 from clusterlib.prepare.columns import STANDARD, Selection, check_present
+from clusterlib.prepare.frame import choose_frame
 from clusterlib.settings import Settings
+from clusterlib.units import METRE
 
 _FLAGS = ("ScanDirectionFlag", "EdgeOfFlightLine", "Synthetic", "KeyPoint", "Overlap", "ClassFlags", WITHHELD)
 _SCAN = ("Scan", "GpsTime", "PointSourceId", "ScanAngle", "ScanAngleRank", "ScanChannel", "ScannerChannel", "UserData")
@@ -33,7 +36,7 @@ class _Stretch(NamedTuple):
 def rank_attributes(sources: Sequence[Source], settings: Settings, leave_out: Sequence[str] = ()) -> dict[str, Any]:
     """Strict-JSON data. An entry's `entropy` is that of its attribute together with those ranked above it."""
     names, skipped = _candidates(sources, settings, leave_out)
-    sample = _Sample(names, settings)
+    sample = _Sample(names, settings, sources)
     sample.read(sources)
     skipped |= sample.unusable()
     usable = [name for name in names if name not in skipped]
@@ -41,6 +44,7 @@ def rank_attributes(sources: Sequence[Source], settings: Settings, leave_out: Se
         reasons = "; ".join(f"{name}: {skipped[name]}" for name in names)
         raise InputError(f"{sources[0].path}: no dimension can be ranked ({reasons}). Name others with --dims.")
     ranking = select_attributes(sample.values[[names.index(name) for name in usable]], settings.seed)
+    warnings = sample.unheeded + sample.warnings
     return {
         "selected": [usable[attribute] for attribute in ranking.selected],
         "ranking": [
@@ -50,7 +54,7 @@ def rank_attributes(sources: Sequence[Source], settings: Settings, leave_out: Se
         "entropy": {"before": ranking.entropies[-1], "after": ranking.entropies[ranking.kept - 1]},
         "sample_points": len(sample.lots),
         "skipped": skipped,
-        "warnings": sample.warnings + ([] if ranking.structured else [_no_structure(len(sample.lots))]),
+        "warnings": warnings + ([] if ranking.structured else [_no_structure(len(sample.lots))]),
     }
 
 
@@ -106,11 +110,21 @@ def _spread_spans(sources: Sequence[Source]) -> list[_Stretch]:
 class _Sample:
     """Of the included points read so far, those with the lowest draws."""
 
-    def __init__(self, names: Sequence[str], settings: Settings) -> None:
+    def __init__(self, names: Sequence[str], settings: Settings, sources: Sequence[Source]) -> None:
         self.names, self.seed, self.selection = names, settings.seed, Selection.of(settings)
         self.values, self.lots = np.empty((len(names), 0)), np.empty(0)
         self.not_numeric: set[str] = set()
         self.warnings: list[str] = []
+        self.unheeded: list[str] = []
+        self.where = parse(settings.where) if settings.where else None
+        if self.where and (absent := [name for name in self.tested if not all(s.spelling(name) for s in sources)]):
+            self.unheeded.append(f"The attributes are ranked without --where, as the files do not hold {absent[0]}.")
+            self.where = None
+        self.unit = choose_frame(sources, settings)[1].unit if self.where and self.where.has_lengths else METRE
+
+    @property
+    def tested(self) -> tuple[str, ...]:
+        return self.where.names if self.where else ()
 
     def read(self, sources: Sequence[Source]) -> None:
         stretches = _spread_spans(sources)
@@ -119,7 +133,7 @@ class _Sample:
         if not len(self.lots):
             raise InputError(
                 f"{sources[0].path}: the sample has no included points. Give files that have some, or select more "
-                "classes."
+                "with --classes and --where."
             )
 
     def unusable(self) -> dict[str, str]:
@@ -149,10 +163,10 @@ class _Sample:
             list(filter(source.spelling, [*COORDINATES, *source.standard_columns])) if source.standard_columns else []
         )
         needed += [CLASSIFICATION] * any(self.selection)
-        columns = list(dict.fromkeys(source.spelling(name) or name for name in [*needed, *wanted]))
+        columns = list(dict.fromkeys(source.spelling(name) or name for name in [*needed, *wanted, *self.tested]))
         for batch in _batches(stretch, columns, most_parts):
             count = batch.raw.shape[1]
-            included = np.flatnonzero(self._included(batch, columns, needed))
+            included = np.flatnonzero(self._included(source, batch, columns, needed))
             lots = draws(row + included, self.seed)
             lowest = _lowest(lots)
             self._keep(_named(batch, columns, self.names, included[lowest], np.nan), lots[lowest])
@@ -161,9 +175,14 @@ class _Sample:
         if (rows := row - stretch.first_row) < span.count / 2 and not self.warnings:
             self.warnings.append(f"{source.path.name}: it can only be read from the top, here for {rows:,} rows only.")
 
-    def _included(self, batch: Batch, columns: Sequence[str], needed: Sequence[str]) -> np.ndarray:
+    def _included(self, source: Source, batch: Batch, columns: Sequence[str], needed: Sequence[str]) -> np.ndarray:
         standard = [name if name in needed else "" for name in STANDARD]
-        return self.selection.flags(Batch.of(_named(batch, columns, standard, np.arange(batch.raw.shape[1]), 0)))
+        everyone = np.arange(batch.raw.shape[1])
+        flags = self.selection.flags(Batch.of(_named(batch, columns, standard, everyone, 0)))
+        if self.where:
+            values = _named(batch, columns, [source.spelling(name) or name for name in self.tested], everyone, np.nan)
+            flags &= self.where.evaluate(dict(zip(self.tested, values, strict=True)), self.unit)
+        return flags
 
     def _keep(self, values: np.ndarray, lots: np.ndarray) -> None:
         lots = np.concatenate([self.lots, lots])
