@@ -260,3 +260,11 @@ def test_filters_after_a_crop_still_add_their_dimensions(tmp_path):
     stages = [{"type": "filters.crop", "bounds": "([900,2000],[900,2000])"}, {"type": "filters.radialdensity"}]
     found = prepared(path, tmp_path, filters=stages, write_dims=["RadialDensity"])
     np.testing.assert_allclose(found("RadialDensity"), pdal_pipeline(path, *stages)["RadialDensity"])
+
+
+@pytest.mark.parametrize("reader", ["auto", "laspy"])
+def test_conditions_see_the_class_flags(tmp_path, reader):
+    flags = np.random.default_rng(0).integers(2, size=(3, 3000))
+    path = write_las(tmp_path / "a.laz", blobs(), synthetic=flags[0], key_point=flags[1], overlap=flags[2])
+    found = prepared(path, tmp_path, where="Synthetic == 1 && KeyPoint == 1 && Overlap == 0", reader=reader)
+    np.testing.assert_array_equal(found("Withheld") == 0, (flags.T == [1, 1, 0]).all(axis=1))
