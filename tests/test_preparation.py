@@ -268,3 +268,12 @@ def test_conditions_see_the_class_flags(tmp_path, reader):
     path = write_las(tmp_path / "a.laz", blobs(), synthetic=flags[0], key_point=flags[1], overlap=flags[2])
     found = prepared(path, tmp_path, where="Synthetic == 1 && KeyPoint == 1 && Overlap == 0", reader=reader)
     np.testing.assert_array_equal(found("Withheld") == 0, (flags.T == [1, 1, 0]).all(axis=1))
+
+
+def test_a_files_own_normals_are_announced_and_outlast_the_planes(tmp_path):
+    path = write_csv(tmp_path / "a.csv", np.c_[blobs(), np.full(3000, 7)], "X,Y,Z,NormalZ")
+    found = prepared(path, tmp_path, dims=["X", "Y", "Z", "Normal"], where="NormalZ == 7")
+    assert not found("Withheld").any()
+    assert "NormalZ: the files have their own" in found.run.warnings[0]
+    plain = prepared(write_csv(tmp_path / "b.csv", blobs()), tmp_path, dims=["X", "Y", "Z", "Normal"])
+    np.testing.assert_array_equal(found(*NORMAL_PRODUCTS), plain(*NORMAL_PRODUCTS))

@@ -11,7 +11,7 @@ from clusterlib.io.formats import open_source
 from clusterlib.io.pdal_reader import pdal_installed
 from clusterlib.io.source import Source
 from clusterlib.limits import MOST_TILES
-from clusterlib.names import ADDED_FIELDS, CLUSTER_ID
+from clusterlib.names import ADDED_FIELDS, CLUSTER_ID, DERIVED, plain
 from clusterlib.paths import user_path
 from clusterlib.pipeline.sidecars import sidecars
 from clusterlib.prepare.columns import choose_columns
@@ -43,6 +43,8 @@ class Survey:
                 )
         self.columns = choose_columns(sources, self.frame, settings)
         self.columns.weights(settings.weights)
+        if own := [name for name in self.columns.read if plain(name) in map(plain, DERIVED)]:
+            self.notes.append(f"{', '.join(own)}: the files have their own values, which are used, not derived anew.")
         self.reader = _choose_reader(settings)
         if relabelled := [source.path.name for source in sources if any(map(source.spelling, ADDED_FIELDS))]:
             others = f" and {len(relabelled) - 1} more" if relabelled[1:] else ""

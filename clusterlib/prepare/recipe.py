@@ -15,6 +15,8 @@ MOST_WINDOW_CELLS = 100
 # Copies of a point differ by rounding where their files have other offsets.
 _SAME_PLACE = "0.000001m"
 _SMRF_SCALAR = "1.25m"
+# Marks normals that only the planes need, which must not replace those of the files or the filters.
+PLANES_OWN = "plane's "
 
 
 class Voxels(NamedTuple):
@@ -94,6 +96,7 @@ def choose_recipe(settings: Settings, unit: Unit, derived: Collection[str], filt
                 "times. Change either."
             )
     planes, same_place = any(name in derived for name in NORMAL_PRODUCTS), length_in(unit, _SAME_PLACE)
+    features = [name for name in FEATURES if name in derived or (planes and name in NORMALS)]
     size = length("voxel") if settings.voxel else same_place * settings.merge_duplicates
     return Recipe(
         filters=filters,
@@ -101,7 +104,7 @@ def choose_recipe(settings: Settings, unit: Unit, derived: Collection[str], filt
         ground=ground,
         marks_ground=GROUND in derived,
         heights=HEIGHT in derived,
-        features=tuple(name for name in FEATURES if name in derived or (planes and name in NORMALS)),
+        features=tuple(name if name in derived else PLANES_OWN + name for name in features),
         planes=planes,
         where=parse(settings.where) if settings.where else None,
         voxels=Voxels(size, same_place / 2) if size else None,

@@ -29,7 +29,7 @@ from clusterlib.pipeline.preparation.ground import has_ground
 from clusterlib.pipeline.preparation.surroundings import Points, Tile, plan_upright, usable
 from clusterlib.pipeline.run import Run
 from clusterlib.prepare.columns import CLASS, LEFT_OUT, ROW, STATE
-from clusterlib.prepare.recipe import Voxels
+from clusterlib.prepare.recipe import PLANES_OWN, Voxels
 from clusterlib.units import length_in
 from clusterlib.workers import Job, Workers
 
@@ -71,8 +71,8 @@ def derive_features(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
 
 
 def derive_planes(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
-    count = run.settings.neighbours
-    return _from_neighbours(run, workers, cloud, "features:plane_products", count, NORMAL_PRODUCTS, needs=NORMALS)
+    count, normals = run.settings.neighbours, run.survey.columns.recipe.features[: len(NORMALS)]
+    return _from_neighbours(run, workers, cloud, "features:plane_products", count, NORMAL_PRODUCTS, needs=normals)
 
 
 def derive_heights(run: Run, workers: Workers, cloud: Cloud) -> Cloud:
@@ -99,7 +99,8 @@ def _from_neighbours(
     """`measure` names a function under `clusterlib.prepare`, as only workers pay for loading Numba."""
     columns, keeps = run.survey.columns, keeps or makes
     points, voxels = Points(columns.measured([*COORDINATES, *needs])), columns.recipe.voxels
-    arguments = (points, voxels, count, measure, len(makes), [makes.index(name) for name in keeps])
+    kept = [makes.index(name.removeprefix(PLANES_OWN)) for name in keeps]
+    arguments = (points, voxels, count, measure, len(makes), kept)
     plan = partial(plan_upright, run, workers, cloud, voxels.halo if voxels else 0, _measure_tile, *arguments)
     return amend_tiles(run, workers, cloud, "Neighbours", (measure, count, voxels), keeps, plan)
 
