@@ -6,12 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
 
 from clusterlib.errors import InputError, PointquiltError, StorageError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 SECONDS_BEFORE_RETRIES = (1, 3, 9)
 _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.EINTR, errno.EHOSTUNREACH, errno.ENETUNREACH}
@@ -34,7 +30,7 @@ def is_full_disk(error: BaseException | None) -> bool:
     return error is not None and (getattr(error, "errno", None) in _FULL or is_full_disk(error.__cause__))
 
 
-def retried(call: Callable[[], Result]) -> Result:
+def retried[Result](call: Callable[[], Result]) -> Result:
     """Call again after a failure that may pass. Bad input never does. Of nested calls, only the outermost retries."""
     pauses = () if _RETRYING.get() else SECONDS_BEFORE_RETRIES
     token = _RETRYING.set(True)
@@ -52,7 +48,7 @@ def retried(call: Callable[[], Result]) -> Result:
         _RETRYING.reset(token)
 
 
-def with_retries(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def with_retries[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         return retried(functools.partial(function, *arguments, **named))

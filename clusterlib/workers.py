@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from clusterlib.faults import explained, retried
-
-Result = TypeVar("Result")
 
 _BUNDLE_POINTS = 500_000
 _BUNDLE_JOBS = 64
@@ -16,7 +14,7 @@ _MOST_BUNDLES = 4096
 
 
 @dataclass(frozen=True)
-class Job(Generic[Result]):
+class Job[Result]:
     """Work that can be pickled, and that is safe to repeat."""
 
     name: str  # the file or tile, for messages
@@ -29,20 +27,20 @@ class Workers(Protocol):
     def memory(self) -> int:
         """Bytes that one job may use, its worker's own included."""
 
-    def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
+    def run[Result](self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
         """The results in the order of the jobs. The first failure stops the rest and is raised.
 
         `pinned` jobs go to the same workers whenever the jobs have the same sizes, and so find what those have kept.
         """
 
-    def run_pass(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+    def run_pass[Result](self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
         """As `run` with `pinned`, for one of many quick rounds that do not each deserve a progress bar."""
 
     def everywhere(self, call: Callable[[], None]) -> None:
         """Call once in every worker's process that can be reached."""
 
 
-def run_jobs(title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+def run_jobs[Result](title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
     """Run jobs one by one, here. An error names its job, and one that may pass is retried first."""
     results = []
     for job in jobs:
@@ -51,7 +49,7 @@ def run_jobs(title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
     return results
 
 
-def bundle(jobs: Sequence[Job[Result]], threads: int) -> list[list[int]]:
+def bundle[Result](jobs: Sequence[Job[Result]], threads: int) -> list[list[int]]:
     """The jobs' positions in groups that are each worth a round trip to a worker, the largest first."""
     share = max(len(jobs) // (_BUNDLES_A_THREAD * threads), 1)
     most_points = max(_BUNDLE_POINTS, sum(job.points for job in jobs) // _MOST_BUNDLES)
@@ -72,10 +70,10 @@ class InProcess:
 
     memory: int
 
-    def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
+    def run[Result](self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
         return run_jobs(title, jobs)
 
-    def run_pass(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+    def run_pass[Result](self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
         return run_jobs(title, jobs)
 
     def everywhere(self, call: Callable[[], None]) -> None:

@@ -64,6 +64,6 @@ def _duration(text: str) -> timedelta:
 def _zone(name: str | None) -> str:
     try:
         return ZoneInfo((get_localzone_name() or "UTC") if name is None else name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         wrong = "This machine's time zone is unknown" if name is None else f"timezone cannot be {name[:80]!r}"
         raise InputError(f"{wrong}. Give --timezone a name such as Europe/Oslo or UTC.") from None

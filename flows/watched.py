@@ -4,7 +4,7 @@ import functools
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from prefect import Flow
 from prefect.context import FlowRunContext, TaskRunContext
@@ -18,8 +18,6 @@ from clusterlib.io.arrivals import UnfinishedError
 from clusterlib.paths import check_place
 from clusterlib.settings import Settings
 from clusterlib.settings.machinery import check_no_secret
-
-AnyFlow = TypeVar("AnyFlow", bound=Flow)
 
 _last_url: str | None = None
 
@@ -36,7 +34,7 @@ class _WatchedFlow(Flow):
         return other
 
 
-def watched(flow: AnyFlow) -> AnyFlow:
+def watched[AnyFlow: Flow](flow: AnyFlow) -> AnyFlow:
     # Prefect's decorator cannot make a subclass.
     flow.__class__ = cast(Any, _WatchedFlow)
     flow.fn = _giving_way(flow.fn)

@@ -22,7 +22,7 @@ from clusterlib.errors import PointquiltError, WorkerLostError
 from clusterlib.pipeline.admission import Admission, run_admitted
 from clusterlib.tasks.cluster_watch import ClusterWatch
 from clusterlib.tasks.progress import Meter, announce
-from clusterlib.workers import Job, Result, bundle, run_jobs
+from clusterlib.workers import Job, bundle, run_jobs
 
 # Enough to keep every thread busy, and few enough that 100,000 tiles never weigh on the scheduler.
 TASKS_A_THREAD = 3
@@ -38,7 +38,7 @@ class DaskWorkers:
         self._announced, self._reports = 0.0, True
         self._stopped = threading.Event()
 
-    def quiet(self) -> "DaskWorkers":
+    def quiet(self) -> DaskWorkers:
         """The same workers without progress, for tasks that run at the same time."""
         other = copy.copy(self)
         other._reports = False
@@ -48,12 +48,12 @@ class DaskWorkers:
         """End the waiting of every task that still has jobs out."""
         self._stopped.set()
 
-    def run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
+    def run[Result](self, title: str, jobs: Sequence[Job[Result]], pinned: bool = False) -> list[Result]:
         return self._run(
             title, jobs, pinned, Meter(title, [job.points for job in jobs]) if self._reports and jobs else None
         )
 
-    def run_pass(self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
+    def run_pass[Result](self, title: str, jobs: Sequence[Job[Result]]) -> list[Result]:
         if not self._reports:
             return self._run(title, jobs, True, None)
         self._passes[title] += 1
@@ -67,7 +67,7 @@ class DaskWorkers:
             with suppress(OSError, RuntimeError):  # The client may close meanwhile.
                 self.client.run(call, on_error="ignore")
 
-    def _run(self, title: str, jobs: Sequence[Job[Result]], pinned: bool, meter: Meter | None) -> list[Result]:
+    def _run[Result](self, title: str, jobs: Sequence[Job[Result]], pinned: bool, meter: Meter | None) -> list[Result]:
         results: list[Any] = [None] * len(jobs)
         for numbers, outcomes in self._outcomes(title, jobs, pinned) if jobs else ():
             for number, outcome in zip(numbers, outcomes, strict=True):
@@ -76,7 +76,9 @@ class DaskWorkers:
                 meter.advance([jobs[number].points for number in numbers])
         return results
 
-    def _outcomes(self, title: str, jobs: Sequence[Job[Result]], pinned: bool) -> Iterator[tuple[list[int], Any]]:
+    def _outcomes[Result](
+        self, title: str, jobs: Sequence[Job[Result]], pinned: bool
+    ) -> Iterator[tuple[list[int], Any]]:
         """The positions and the results of each bundle of jobs, as it finishes."""
         waiting = enumerate(bundle(jobs, self._watch.capacity()))
         running: dict[Future, list[int]] = {}
@@ -110,7 +112,7 @@ class DaskWorkers:
             for future in running:
                 future.release()
 
-    def _submit(self, title: str, jobs: Sequence[Job[Result]], home: str | None) -> Future:
+    def _submit[Result](self, title: str, jobs: Sequence[Job[Result]], home: str | None) -> Future:
         call = cloudpickle.dumps(partial(run_jobs, title, jobs))
         if self._admission:
             call = pickle.dumps(partial(run_admitted, tuple(self._admission), call))  # type: ignore[arg-type]

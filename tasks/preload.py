@@ -18,6 +18,8 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 gc.disable()
 for _module in _MODULES + ("pdal",) * pdal_installed():
     import_module(_module)
+# Numba's first call spends a third of a second on this, in every worker.
+import_module("numba.core.registry").cpu_target.target_context.refresh()
 # Collections then pass over the libraries' objects, and leave their pages shared between workers.
 gc.freeze()
 gc.enable()

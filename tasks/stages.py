@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -21,15 +21,13 @@ from clusterlib.tasks.progress import announce
 from clusterlib.units import counted
 from clusterlib.workers import Workers
 
-Arguments = ParamSpec("Arguments")
-Outcome = TypeVar("Outcome")
-Stage = Callable[Concatenate[Run, Arguments], Outcome]
+type Stage[**Arguments, Outcome] = Callable[Concatenate[Run, Arguments], Outcome]
 
 # The store's records do the caching: Prefect's would not notice that a file has changed.
 plain_task = functools.partial(task, cache_policy=NO_CACHE, persist_result=False)
 
 
-def stage(name: str) -> Callable[[Stage[Arguments, Outcome]], Stage[Arguments, Outcome]]:
+def stage[**Arguments, Outcome](name: str) -> Callable[[Stage[Arguments, Outcome]], Stage[Arguments, Outcome]]:
     """Make a task that times itself, and announces the warnings that it adds to the run."""
 
     def decorate(function: Stage[Arguments, Outcome]) -> Stage[Arguments, Outcome]:
@@ -65,7 +63,7 @@ def inspect_inputs(
     return run
 
 
-def mending_damage(run: Run, work: Callable[[Run], Outcome]) -> Outcome:
+def mending_damage[Outcome](run: Run, work: Callable[[Run], Outcome]) -> Outcome:
     """Do the work, and once more if it meets damage. What is intact is not made again."""
     try:
         return work(run)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -105,6 +106,12 @@ def run(server, scheduler, out):
         return open_result(output)
 
     return run_flow
+
+
+@pytest.fixture
+def label(run):
+    """As `run`, in half the time, for tests of the labels alone."""
+    return partial(run, labels_only=True)
 
 
 @pytest.fixture

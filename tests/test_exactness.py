@@ -66,7 +66,7 @@ def test_random_files_and_tilings(run, tmp_path_factory, seed, files, tile_point
     np.testing.assert_array_equal(written_labels(result), reference(read_xyz(*paths), eps, 5))
 
 
-def test_other_dimensions_on_one_store(run, tmp_path):
+def test_other_dimensions_on_one_store(label, tmp_path):
     random = np.random.default_rng(0)
     tall = blobs(count=4000) * [1, 1, 60]
     extras = [laspy.ExtraBytesParams("Echo width", "i2", scales=[0.05], offsets=[3.0])]
@@ -80,11 +80,11 @@ def test_other_dimensions_on_one_store(run, tmp_path):
     for dims, eps in [("X,Y,Z", 3), ("X,Y", 0.2), ("Y,Intensity,X,Z", 3), ("gps_time,echo_width", 0.5), ("Z", 0.1)]:
         expected = reference(np.column_stack([np.array(columns[name], float) for name in dims.split(",")]), eps, 5)
         assert expected.max() > 3
-        np.testing.assert_array_equal(written_labels(run(path, eps=eps, dims=dims, tile_points=400)), expected)
+        np.testing.assert_array_equal(written_labels(label(path, eps=eps, dims=dims, tile_points=400)), expected)
 
 
 @pytest.mark.parametrize("point_format", [1, 6])
-def test_classes_and_withheld_points(point_format, run, tmp_path):
+def test_classes_and_withheld_points(point_format, label, tmp_path):
     random = np.random.default_rng(0)
     classes, withheld = random.choice([0, 2, 5, 12], 3000), random.random(3000) < 0.1
     path = write_las(tmp_path / "a.las", blobs(), point_format=point_format, classification=classes, withheld=withheld)
@@ -95,7 +95,7 @@ def test_classes_and_withheld_points(point_format, run, tmp_path):
         ({"classes": [0, 2], "exclude_classes": 2}, [0]),
     ]:
         included = np.isin(classes, chosen) & ~withheld
-        result = run(path, eps=0.6, tile_points=700, **options)
+        result = label(path, eps=0.6, tile_points=700, **options)
         np.testing.assert_array_equal(written_labels(result), reference(read_xyz(path), 0.6, 5, included))
         assert result.summary["excluded_points"] == np.count_nonzero(~included)
 

@@ -75,39 +75,39 @@ def test_each_division_is_a_converged_two_means_of_the_widest_cluster():
         ("ward", "mahalanobis", "mahalanobis"),
     ],
 )
-def test_runs_equal_scipy(linkage, metric, scipy_metric, run, tmp_path, out):
+def test_runs_equal_scipy(linkage, metric, scipy_metric, label, tmp_path, out):
     points = blobs(count=700)
     path, options = write_csv(tmp_path / "a.csv", points), {"algorithm": "hierarchical", "tile_points": 200}
     expected = scipy_hierarchy.linkage(pdist(points, scipy_metric), linkage)
     distance = expected[-12:-10, 2].mean()
-    result = run(path, linkage=linkage, metric=metric, eps=distance, **options)
+    result = label(path, linkage=linkage, metric=metric, eps=distance, **options)
     assert adjusted_rand_score(written_labels(result), scipy_hierarchy.fcluster(expected, distance, "distance")) == 1
     assert result.summary["model"]["exact"]
     saved = pd.read_csv(out / "dendrogram.csv")
     np.testing.assert_allclose(saved[["left", "right", "distance", "points"]], expected, rtol=1e-7, atol=1e-14)
     np.testing.assert_allclose(saved["similarity"], 1 / (1 + expected[:, 2]))
 
-    labels = written_labels(run(path, linkage=linkage, metric=metric, k=5, **options))
+    labels = written_labels(label(path, linkage=linkage, metric=metric, k=5, **options))
     by_order = np.column_stack([expected[:, :2], np.arange(699), expected[:, 3]])
     assert adjusted_rand_score(labels, scipy_hierarchy.fcluster(by_order, 5, "maxclust")) == 1
     assert pd.unique(labels).tolist() == [0, 1, 2, 3, 4]
 
 
-def test_a_large_cloud_runs_on_micro_clusters_whatever_the_tiling(run, tmp_path, out):
+def test_a_large_cloud_runs_on_micro_clusters_whatever_the_tiling(label, tmp_path, out):
     points, truth = gaussians(0, 9, 3000, 70)
     path = write_las(tmp_path / "a.laz", points)
-    result = run(path, algorithm="hierarchical", k=9)
+    result = label(path, algorithm="hierarchical", k=9)
     labels = written_labels(result)
     assert adjusted_rand_score(truth, labels) > 0.99
     assert (result.summary["model"]["exact"], result.summary["model"]["leaves"]) == (False, 2000)
     assert "micro-clusters" in result.summary["warnings"][0]
     assert pd.read_csv(out / "dendrogram.csv")["points"].iloc[-1] == len(points)
-    np.testing.assert_array_equal(written_labels(run(path, algorithm="hierarchical", k=9, tile_points=4000)), labels)
+    np.testing.assert_array_equal(written_labels(label(path, algorithm="hierarchical", k=9, tile_points=4000)), labels)
 
 
-def test_single_linkage_at_a_distance_is_exact_at_any_size(run, tmp_path):
+def test_single_linkage_at_a_distance_is_exact_at_any_size(label, tmp_path):
     path = write_las(tmp_path / "a.laz", blobs(count=30_000, centres=90, side=80))
-    result = run(path, algorithm="hierarchical", linkage="single", eps=0.4, tile_points=4000)
+    result = label(path, algorithm="hierarchical", linkage="single", eps=0.4, tile_points=4000)
     np.testing.assert_array_equal(written_labels(result), reference(read_xyz(path), 0.4, 1))
     assert result.summary["model"]["exact"]
 
@@ -123,8 +123,8 @@ def test_single_linkage_at_a_distance_is_exact_at_any_size(run, tmp_path):
         ("lsun", {"algorithm": "gmm", "k": 3}),
     ],
 )
-def test_public_benchmarks(name, options, run, data):
-    labels = written_labels(run(data / "benchmarks" / f"{name}.csv", **options))
+def test_public_benchmarks(name, options, label, data):
+    labels = written_labels(label(data / "benchmarks" / f"{name}.csv", **options))
     assert adjusted_rand_score(read_benchmark(data, name)[1], labels) >= 0.99
 
 
@@ -137,6 +137,6 @@ def test_public_benchmarks(name, options, run, data):
         ({"k": 2, "eps": 1}, "where to cut"),
     ],
 )
-def test_what_means_nothing_is_refused(options, message, run, tmp_path):
+def test_what_means_nothing_is_refused(options, message, label, tmp_path):
     with pytest.raises(InputError, match=message):
-        run(write_las(tmp_path / "a.laz", blobs()), algorithm="hierarchical", **options)
+        label(write_las(tmp_path / "a.laz", blobs()), algorithm="hierarchical", **options)

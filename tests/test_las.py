@@ -34,18 +34,18 @@ def with_random_fields(xyz, **options):
     return las
 
 
-def test_four_files_with_their_own_scaling_share_a_blob(run, tmp_path):
+def test_four_files_with_their_own_scaling_share_a_blob(label, tmp_path):
     blob = np.random.default_rng(0).normal(0, 0.3, (800, 3)).clip(-0.6, 0.6) + np.array([1000, 2000, 50])
     quadrants = 2 * (blob[:, 0] < 1000) + (blob[:, 1] < 2000)
     for number, scale in enumerate([0.01, 0.001, 0.0025, 0.0001]):
         write_las(
             tmp_path / "in" / f"{number}.laz", blob[quadrants == number], scale=scale, offset=(333 * number, 7, 1)
         )
-    result = run(tmp_path / "in", eps=0.5, tile_points=100)
+    result = label(tmp_path / "in", eps=0.5, tile_points=100)
     assert [set(laspy.read(path).ClusterID) for path in result.files] == [{0}] * 4
 
 
-def test_everything_in_a_rich_file_survives(run, tmp_path):
+def test_everything_in_a_rich_file_survives(label, tmp_path):
     extras = [laspy.ExtraBytesParams("height", "i2", "above ground", scales=[0.01], offsets=[5.0], no_data=[-9])]
     origin = (700_000, 6_600_000, 0)
     las = with_random_fields(blobs() + origin, scale=0.0001, offset=origin, crs="EPSG:2154+5720", extras=extras)
@@ -53,7 +53,7 @@ def test_everything_in_a_rich_file_survives(run, tmp_path):
     las.vlrs.append(laspy.VLR("surveyor", 7, "flight plan", b"\x00\x01binary\xff"))
     las.evlrs = VLRList([laspy.VLR("surveyor", 8, "long log", bytes(range(256)) * 400)])
     las.write(tmp_path / "rich.laz")
-    (output,) = run(tmp_path / "rich.laz", eps=0.5).files
+    (output,) = label(tmp_path / "rich.laz", eps=0.5).files
     assert_lossless(tmp_path / "rich.laz", output)
     after = laspy.read(output)
     assert len(after.evlrs) == 1
@@ -65,11 +65,11 @@ def test_everything_in_a_rich_file_survives(run, tmp_path):
     assert descriptors[1][:192] == descriptors[0]
 
 
-def test_every_point_format_is_bit_identical(run, tmp_path):
+def test_every_point_format_is_bit_identical(label, tmp_path):
     paths = [tmp_path / f"{point_format:02}.las" for point_format in range(11)]
     for point_format, path in enumerate(paths):
         with_random_fields(blobs(point_format, count=500), point_format=point_format).write(path)
-    result = run(paths, eps=0.5)
+    result = label(paths, eps=0.5)
     for source, output in zip(paths, result.files, strict=True):
         assert_lossless(source, output)
     # These hold wave packets from several scanner channels, which lazrs would garble.
@@ -117,14 +117,14 @@ def test_copc_of_several_spans(reader, run, tmp_path):
 
 
 @pytest.mark.pdal
-def test_both_readers_give_the_same_store(run, tmp_path):
+def test_both_readers_give_the_same_store(label, tmp_path):
     for point_format in (3, 8):
         las = with_random_fields(blobs(count=40_000), point_format=point_format, scale=0.003, offset=(-1e6 / 3, 0.1, 7))
         las.write(tmp_path / f"{point_format}.laz")
     dims = "X,Y,Z,Intensity,ReturnNumber,NumberOfReturns,ScanDirectionFlag,EdgeOfFlightLine,UserData,PointSourceId,Red"
     stores = []
     for reader in ("pdal", "laspy"):
-        result = run(str(tmp_path / "*.laz"), tmp_path / reader, eps=1, dims=f"{dims},GpsTime", reader=reader)
+        result = label(str(tmp_path / "*.laz"), tmp_path / reader, eps=1, dims=f"{dims},GpsTime", reader=reader)
         pieces = sorted((result.path / "store.zarr" / "points").glob("*/0"))
         stores.append([zarr.open_array(piece)[:] for piece in pieces])
     assert len(stores[0]) == 2
@@ -132,7 +132,7 @@ def test_both_readers_give_the_same_store(run, tmp_path):
 
 
 @pytest.mark.parametrize("point_format", [1, 6])
-def test_extra_dimensions_never_stand_in_for_standard_ones(point_format, run, tmp_path):
+def test_extra_dimensions_never_stand_in_for_standard_ones(point_format, label, tmp_path):
     names = ["Classification", "Overlap", "Withheld", "Z", "3D_density"]
     stand_ins = [f"{number}".ljust(len(name), "#") for number, name in enumerate(names)]
     extras = [laspy.ExtraBytesParams(name, "u1") for name in stand_ins]
@@ -143,24 +143,24 @@ def test_extra_dimensions_never_stand_in_for_standard_ones(point_format, run, tm
     expected = reference(read_xyz(path), 0.5, 5, classes != 2)
     for stand_in, name in zip(stand_ins, names, strict=True):  # laspy refuses some of these names.
         patch(path, path.read_bytes().index(stand_in.encode()), name.encode())
-    np.testing.assert_array_equal(run(path, eps=0.5, exclude_classes=[2]).labels.compute(), expected)
+    np.testing.assert_array_equal(label(path, eps=0.5, exclude_classes=[2]).labels.compute(), expected)
 
 
-def test_a_count_in_the_legacy_field_alone(run, tmp_path):
+def test_a_count_in_the_legacy_field_alone(label, tmp_path):
     path = write_las(tmp_path / "a.laz", blobs(), point_format=1, version="1.4")
     expected = reference(read_xyz(path), 0.5, 5)
     patch(path, COUNT_AT, struct.pack("<I", 3000))
     patch(path, 247, bytes(8))
-    np.testing.assert_array_equal(written_labels(run(path, eps=0.5)), expected)
+    np.testing.assert_array_equal(written_labels(label(path, eps=0.5)), expected)
 
 
-def test_an_earlier_cluster_id_is_replaced(run, tmp_path):
+def test_an_earlier_cluster_id_is_replaced(label, tmp_path):
     extras = [
         laspy.ExtraBytesParams(name, kind) for name, kind in (("before", "u1"), ("ClusterID", "i8"), ("after", "f4"))
     ]
     fields = {"ClusterID": np.full(3000, 99), "before": np.arange(3000) % 256, "after": np.arange(3000)}
     path = write_las(tmp_path / "a.laz", blobs(), extras=extras, **fields)
-    result = run(path, eps=0.5)
+    result = label(path, eps=0.5)
     after = laspy.read(result.files[0])
     assert list(after.point_format.extra_dimension_names) == ["before", "after", "ClusterID"]
     np.testing.assert_array_equal([after.before, after.after], [fields["before"], fields["after"]])
@@ -168,16 +168,16 @@ def test_an_earlier_cluster_id_is_replaced(run, tmp_path):
     assert "ClusterID" in result.summary["warnings"][0]
 
 
-def test_undescribed_extra_bytes_stay_clear_of_the_label(run, tmp_path):
+def test_undescribed_extra_bytes_stay_clear_of_the_label(label, tmp_path):
     path = tmp_path / "a.las"
     with_random_fields(blobs(), point_format=3).write(path)
     patch(path, 104, b"\0")  # The time and the colour become 14 bytes that nothing describes.
-    result = run(path, eps=0.5)
+    result = label(path, eps=0.5)
     assert_lossless(path, result.files[0])
     np.testing.assert_array_equal(written_labels(result), reference(read_xyz(path), 0.5, 5))
 
 
-def test_wrong_headers_change_no_label(run, tmp_path):
+def test_wrong_headers_change_no_label(label, tmp_path):
     clean = write_las(tmp_path / "clean.laz", blobs(), crs="EPSG:2992")
     xyz = read_xyz(clean)
     half = np.column_stack([xyz.max(axis=0), xyz.min(axis=0)]) / 2
@@ -189,19 +189,19 @@ def test_wrong_headers_change_no_label(run, tmp_path):
         path = tmp_path / f"{name}.laz"
         path.write_bytes(clean.read_bytes())
         patch(path, position, data)
-        result = run(path, eps="0.1524m", tile_points=500)
+        result = label(path, eps="0.1524m", tile_points=500)
         np.testing.assert_array_equal(written_labels(result), reference(xyz, 0.5, 5))
         header = laspy.read(result.files[0]).header
         np.testing.assert_array_equal([header.mins, header.maxs], [xyz.min(axis=0), xyz.max(axis=0)])
 
 
-def test_empty_files_among_good_ones(run, tmp_path):
+def test_empty_files_among_good_ones(label, tmp_path):
     paths = [
         write_las(tmp_path / name, blobs()[:count]) for name, count in (("a.las", 0), ("b.laz", 900), ("c.laz", 0))
     ]
-    assert [len(laspy.read(path).ClusterID) for path in run(paths, eps=0.5).files] == [0, 900, 0]
+    assert [len(laspy.read(path).ClusterID) for path in label(paths, eps=0.5).files] == [0, 900, 0]
     with pytest.raises(InputError, match="no points"):
-        run(paths[0], eps=0.5)
+        label(paths[0], eps=0.5)
 
 
 def cut_short(path, keep=0.6):
@@ -233,15 +233,15 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_file_is_named_and_leaves_earlier_results(damage, run, tmp_path, out):
+def test_a_damaged_file_is_named_and_leaves_earlier_results(damage, label, tmp_path, out):
     suffix, point_format, spoil, cause = DAMAGE[damage]
     write_las(tmp_path / "in" / "good.laz", blobs())
-    run(tmp_path / "in", eps=0.5)
+    label(tmp_path / "in", eps=0.5)
     earlier = snapshot(out)
     fields = {"point_format": point_format, "return_number": np.ones(60_000, int)}
     spoil(write_las(tmp_path / "in" / f"bad.{suffix}", blobs(count=60_000), **fields))
     inputs = snapshot(tmp_path / "in")
     with pytest.raises(InputError, match=rf"bad\.{suffix}: .*({cause}).*leave it out"):
-        run(tmp_path / "in", eps=0.5)
+        label(tmp_path / "in", eps=0.5)
     assert earlier.items() <= snapshot(out).items()
     assert snapshot(tmp_path / "in") == inputs

@@ -28,9 +28,11 @@ def table(tmp_path):
 
 
 @pytest.mark.parametrize(("metric", "eps"), [("manhattan", 0.9), ("mahalanobis", 0.25), ("pearson", 1e-4)])
-def test_each_distance_in_tiles_and_in_memory(metric, eps, run, table):
+def test_each_distance_in_tiles_and_in_memory(metric, eps, label, table):
     np.testing.assert_array_equal(DBSCAN(eps, metric=metric).fit_predict(POINTS), theirs(POINTS, eps, metric))
-    labels = written_labels(run(table, eps=eps, metric=metric, dims="X,Y,Z,Echo", exclude_classes=[0], tile_points=200))
+    labels = written_labels(
+        label(table, eps=eps, metric=metric, dims="X,Y,Z,Echo", exclude_classes=[0], tile_points=200)
+    )
     np.testing.assert_array_equal(labels[CLASSES != 0], theirs(POINTS[CLASSES != 0], eps, metric))
 
 
@@ -44,9 +46,9 @@ def test_weights_and_standardising(run, table):
     np.testing.assert_array_equal(labels, reference(points / points.std(axis=0) * [1, 1, 0.5], 0.06, 5))
 
 
-def test_a_row_without_a_correlation_is_excluded(run, tmp_path):
+def test_a_row_without_a_correlation_is_excluded(label, tmp_path):
     path = write_csv(tmp_path / "a.csv", [[1, 2, 3], [0.1, 0.1, 0.1], [10, 20, 30], [3, 2, 1]])
-    result = run(path, eps=0.01, min_samples=2, metric="pearson")
+    result = label(path, eps=0.01, min_samples=2, metric="pearson")
     assert written_labels(result).tolist() == [0, -2, 0, -1]
     assert "no pearson distance" in result.summary["warnings"][0]
 
@@ -61,8 +63,8 @@ def test_a_row_without_a_correlation_is_excluded(run, tmp_path):
         ({"weights": "Intensity=2"}, "Intensity, which is not clustered"),
     ],
 )
-def test_what_means_nothing_is_refused(options, message, run, tmp_path):
+def test_what_means_nothing_is_refused(options, message, label, tmp_path):
     points = np.round(blobs(), 3)
     path = write_las(tmp_path / "a.laz", points, gps_time=points[:, 0] - 2 * points[:, 1])
     with pytest.raises(InputError, match=message):
-        run(path, **{"eps": 1} | options)
+        label(path, **{"eps": 1} | options)

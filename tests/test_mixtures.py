@@ -97,7 +97,7 @@ def test_perfect_planes_and_duplicates_in_any_unit(kind, scale):
 
 
 @pytest.mark.parametrize(("kind", "tile_points"), list(zip(KINDS, [300, 10_000, 900, 2000], strict=True)))
-def test_a_run_from_the_same_start_equals_scikit_learn(kind, tile_points, run, tmp_path):
+def test_a_run_from_the_same_start_equals_scikit_learn(kind, tile_points, label, tmp_path):
     path = write_las(tmp_path / "a.laz", blobs(count=6000) + UTM, offset=UTM)
     points = read_xyz(path) - UTM
     theirs = sklearn.mixture.GaussianMixture(**common_start(points, kind)).fit(points)
@@ -105,7 +105,7 @@ def test_a_run_from_the_same_start_equals_scikit_learn(kind, tile_points, run, t
     (tmp_path / "start.json").write_text(
         json.dumps(start | {"weights": [1] * 5, "covariances": [np.eye(3).tolist()] * 5})
     )
-    result = run(path, start=tmp_path / "start.json", tile_points=tile_points)
+    result = label(path, start=tmp_path / "start.json", tile_points=tile_points)
 
     model = saved_model(result)
     np.testing.assert_allclose(model["means"] - UTM, theirs.means_, rtol=1e-6)
@@ -120,13 +120,13 @@ def test_a_run_from_the_same_start_equals_scikit_learn(kind, tile_points, run, t
 
 
 @pytest.mark.parametrize("tile_points", [500, 10_000])
-def test_k_means_from_the_same_start_equals_scikit_learn(tile_points, run, tmp_path):
+def test_k_means_from_the_same_start_equals_scikit_learn(tile_points, label, tmp_path):
     path = write_las(tmp_path / "a.laz", blobs(count=6000) + UTM, offset=UTM)
     points = read_xyz(path) - UTM
     theirs = sklearn.cluster.KMeans(7, init=points[1:8]).fit(points)
     start = {"algorithm": "kmeans", "dims": list("XYZ"), "means": (points[1:8] + UTM).tolist()}
     (tmp_path / "start.json").write_text(json.dumps(start))
-    result = run(path, start=tmp_path / "start.json", tile_points=tile_points)
+    result = label(path, start=tmp_path / "start.json", tile_points=tile_points)
     np.testing.assert_allclose(saved_model(result)["means"] - UTM, theirs.cluster_centers_, rtol=1e-6)
     np.testing.assert_array_equal(written_labels(result), theirs.labels_)
     assert result.summary["model"]["inertia"] == pytest.approx(theirs.inertia_, rel=1e-7)
@@ -148,13 +148,13 @@ def test_the_own_start_follows_the_seed_and_not_the_tiling_or_the_memory(
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "k"), [("engytime", 2), ("s1", 15), ("st_barth_100m", 8), ("pcl_room_scan1", 12)])
-def test_the_own_start_is_as_likely_as_scikit_learns(name, k, run, data):
+def test_the_own_start_is_as_likely_as_scikit_learns(name, k, label, data):
     is_scan = "_" in name
     path = data / "scenes" / f"{name}.laz" if is_scan else data / "benchmarks" / f"{name}.csv"
     points = read_xyz(path) if is_scan else read_benchmark(data, name)[0]
     points -= points.mean(axis=0)
     theirs = sklearn.mixture.GaussianMixture(k, random_state=0).fit(points).score(points)
-    assert run(path, algorithm="gmm", k=k, tile_points=60_000).summary["model"]["log_likelihood"] > theirs - 0.02
+    assert label(path, algorithm="gmm", k=k, tile_points=60_000).summary["model"]["log_likelihood"] > theirs - 0.02
 
 
 def test_bic_chooses_k_and_the_model_means_the_same_in_another_survey(run, tmp_path):
@@ -193,18 +193,18 @@ def test_outliers_and_size_limits_leave_the_saved_numbers_right(run, tmp_path):
 @pytest.mark.parametrize(
     "options", [{"algorithm": "gmm", "k": 3}, {"algorithm": "kmeans", "k": 3}, {"algorithm": "gmm"}]
 )
-def test_constant_dimensions_and_missing_values(options, run, tmp_path, out):
+def test_constant_dimensions_and_missing_values(options, label, tmp_path, out):
     points, truth = gaussians(3, 3, 300, 40, dimensions=2)
     table = np.column_stack([points, np.full(len(points), 7.1)])
     table[:5, 2] = np.nan
     path = write_csv(tmp_path / "a.csv", table, "X,Y,Echo")
-    result = run(path, dims="X,Y,Echo", standardise=True, **options)
+    result = label(path, dims="X,Y,Echo", standardise=True, **options)
     labels = written_labels(result)
     assert (labels[:5] == -2).all()
     assert adjusted_rand_score(truth[5:], labels[5:]) > 0.99
     assert [warning[:16] for warning in result.summary["warnings"]] == ["5 points lack a ", "Echo is constant"]
     before = snapshot(out)
-    run(path, dims="X,Y,Echo", standardise=True, **options)
+    label(path, dims="X,Y,Echo", standardise=True, **options)
     assert snapshot(out) == before
 
 
@@ -217,8 +217,8 @@ def test_too_few_distinct_points_and_none_at_all(algorithm, run, tmp_path):
     assert (written_labels(run(path, algorithm=algorithm, k=3, classes=[9])) == -2).all()
 
 
-def test_a_fit_that_does_not_converge_says_so(run, tmp_path):
-    result = run(write_las(tmp_path / "a.laz", blobs()), algorithm="gmm", k=4, max_iterations=2, tolerance=0)
+def test_a_fit_that_does_not_converge_says_so(label, tmp_path):
+    result = label(write_las(tmp_path / "a.laz", blobs()), algorithm="gmm", k=4, max_iterations=2, tolerance=0)
     assert result.summary["model"]["converged"] is False
     assert "had not converged after 2 iterations" in result.summary["warnings"][0]
 
@@ -232,17 +232,19 @@ def test_a_fit_that_does_not_converge_says_so(run, tmp_path):
         ('{"format": 2, "algorithm": "kmeans", "dims": ["X"], "means": [[1]]}', "format"),
     ],
 )
-def test_a_bad_model_file_is_named(text, cause, run, tmp_path):
+def test_a_bad_model_file_is_named(text, cause, label, tmp_path):
     (tmp_path / "m.json").write_text(text)
     with pytest.raises(InputError, match=rf"m\.json: it is not a model: .*{cause}"):
-        run(write_las(tmp_path / "a.laz", blobs()), model=tmp_path / "m.json")
+        label(write_las(tmp_path / "a.laz", blobs()), model=tmp_path / "m.json")
 
 
-def test_k_means_refills_an_empty_cluster_as_scikit_learn_does(run, tmp_path):
+def test_k_means_refills_an_empty_cluster_as_scikit_learn_does(label, tmp_path):
     points = np.random.default_rng(0).normal(size=(900, 3)) + np.repeat([0, 10, 20], 300)[:, None]
     means = [[0, 0, 0], [15, 15, 15], [100, 100, 100]]
     (tmp_path / "start.json").write_text(json.dumps({"algorithm": "kmeans", "dims": list("XYZ"), "means": means}))
-    labels = written_labels(run(write_csv(tmp_path / "a.csv", points), start=tmp_path / "start.json", tile_points=200))
+    labels = written_labels(
+        label(write_csv(tmp_path / "a.csv", points), start=tmp_path / "start.json", tile_points=200)
+    )
     np.testing.assert_array_equal(labels, sklearn.cluster.KMeans(3, init=np.array(means, float)).fit_predict(points))
 
 

@@ -30,10 +30,10 @@ def assert_right(result, survey, eps):
     np.testing.assert_array_equal(result.labels.compute(), expected)
 
 
-def test_an_unchanged_run_writes_nothing(run, survey, out):
-    run(survey, eps=0.5)
+def test_an_unchanged_run_writes_nothing(label, survey, out):
+    label(survey, eps=0.5)
     before = snapshot(out)
-    run([survey / "d.laz", survey / "b.laz", survey], eps="50cm")
+    label([survey / "d.laz", survey / "b.laz", survey], eps="50cm")
     assert snapshot(out) == before
 
 
@@ -49,15 +49,15 @@ def test_new_settings_reuse_the_stored_points_and_drop_what_is_stale(run, survey
         _ = open_result(out).clusters
 
 
-def test_added_changed_and_removed_files(run, survey, out):
-    run(survey, eps=0.4, tile_points=2000)
+def test_added_changed_and_removed_files(label, survey, out):
+    label(survey, eps=0.4, tile_points=2000)
     stored = snapshot(out, STORED_POINTS)
     write_las(survey / "a.laz", blobs(7))
-    assert_right(run(survey, eps=0.4, tile_points=2000), survey, 0.4)
+    assert_right(label(survey, eps=0.4, tile_points=2000), survey, 0.4)
     assert stored.items() < snapshot(out, STORED_POINTS).items()
     write_las(survey / "b.laz", blobs(8))
     (survey / "d.laz").unlink()
-    assert_right(run(survey, eps=0.4, tile_points=2000), survey, 0.4)
+    assert_right(label(survey, eps=0.4, tile_points=2000), survey, 0.4)
     assert sorted(path.name for path in (out / "points").iterdir()) == ["a.laz", "b.laz"]
 
 
@@ -69,52 +69,52 @@ def test_deleted_results_are_made_again(lost, run, survey, out):
     assert (out / lost).exists()
 
 
-def test_an_unfinished_run_keeps_its_finished_tiles(run, survey, out):
-    run(survey, eps=0.5, tile_points=1000)
+def test_an_unfinished_run_keeps_its_finished_tiles(label, survey, out):
+    label(survey, eps=0.5, tile_points=1000)
     (out / "summary.json").unlink()
     (tiles,) = out.glob("store.zarr/labels/*/")
     (tiles / "2" / "zarr.json").unlink()
     shutil.rmtree(out / "store.zarr" / "clusters")
     before = snapshot(tiles)
-    assert_right(run(survey, eps=0.5, tile_points=1000), survey, 0.5)
+    assert_right(label(survey, eps=0.5, tile_points=1000), survey, 0.5)
     assert {name.split("/")[0] for name, _ in snapshot(tiles).items() - before.items()} == {"2"}
 
 
 @pytest.mark.parametrize("spoil", [lambda path: patch(path, 300, b"\x01\x02"), lambda path: path.unlink()])
 @pytest.mark.parametrize("count", [3000, 40_000])
-def test_a_damaged_store_is_rebuilt_and_never_read_as_data(spoil, count, run, survey, out):
+def test_a_damaged_store_is_rebuilt_and_never_read_as_data(spoil, count, label, survey, out):
     write_las(survey / "b.laz", blobs(count=count, side=90))
-    run(survey, eps=0.5)
+    label(survey, eps=0.5)
     for chunk in out.glob("store.zarr/points/*/0/c/0/0"):
         spoil(chunk)
-    assert_right(run(survey, eps=0.2), survey, 0.2)
+    assert_right(label(survey, eps=0.2), survey, 0.2)
 
 
-def test_damage_found_by_a_reader_is_mended_by_the_same_command(run, survey, out):
-    result = run(survey, eps=0.5)
+def test_damage_found_by_a_reader_is_mended_by_the_same_command(label, survey, out):
+    result = label(survey, eps=0.5)
     next(out.glob("store.zarr/clusters/*/lookup/c/0/0")).unlink()
     with pytest.raises(StoreError, match="again"):
         result.labels.compute()
-    assert_right(run(survey, eps=0.5), survey, 0.5)
+    assert_right(label(survey, eps=0.5), survey, 0.5)
     mended = snapshot(out)
-    run(survey, eps=0.5)
+    label(survey, eps=0.5)
     assert snapshot(out) == mended
 
 
-def test_odd_paths(run, survey, monkeypatch):
+def test_odd_paths(label, survey, monkeypatch):
     monkeypatch.chdir(survey)
     names = ["~draft.laz", "x" * 251 + ".laz"]
-    assert len(run([str(write_las(Path(name), blobs(count=50))) for name in names], eps=0.5).files) == 2
+    assert len(label([str(write_las(Path(name), blobs(count=50))) for name in names], eps=0.5).files) == 2
     (survey / "loop.laz").symlink_to("loop.laz")
     with pytest.raises(InputError, match=r"loop\.laz: cannot be read"):
-        run("loop.laz", eps=0.5)
+        label("loop.laz", eps=0.5)
     (survey / "m\udcfcller.laz").touch()
     with pytest.raises(InputError, match="not valid UTF-8"):
-        run(survey, eps=0.5)
+        label(survey, eps=0.5)
 
 
-def test_the_store_is_plain_zarr_with_a_version(run, survey, out):
-    run(survey, eps=0.5, tile_points=2000)
+def test_the_store_is_plain_zarr_with_a_version(label, survey, out):
+    label(survey, eps=0.5, tile_points=2000)
     root = zarr.open_group(out / "store.zarr")
     arrays = [member for _, member in root.members(max_depth=None) if isinstance(member, zarr.Array)]
     assert sum(array.shape[1] for array in arrays if array.path.startswith("points/")) == 6000
@@ -123,42 +123,42 @@ def test_the_store_is_plain_zarr_with_a_version(run, survey, out):
     root.attrs["pointquilt_format"] = 2
     for eps in (0.5, 0.4):
         with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-            run(survey, eps=eps)
+            label(survey, eps=eps)
 
 
-def test_other_peoples_files_are_safe(run, survey, out):
+def test_other_peoples_files_are_safe(label, survey, out):
     before = snapshot(survey)
     with pytest.raises(InputError, match="did not make"):
-        run(survey / "b.laz", survey.parent, eps=0.5)
-    run(survey / "b.laz", eps=0.5)
+        label(survey / "b.laz", survey.parent, eps=0.5)
+    label(survey / "b.laz", eps=0.5)
     with pytest.raises(InputError, match="inside the output folder"):
-        run(out / "points", eps=0.5)
+        label(out / "points", eps=0.5)
     (out / "points" / "d.laz").write_text("mine")
     with pytest.raises(InputError, match=r"d\.laz: pointquilt did not make"):
-        run(survey, eps=0.5)
+        label(survey, eps=0.5)
     assert (out / "points" / "d.laz").read_text() == "mine"
     assert snapshot(survey) == before
 
 
-def test_one_run_at_a_time(run, survey, out):
+def test_one_run_at_a_time(label, survey, out):
     with OutputFolder(out).claimed(), pytest.raises(InputError, match="another run"):
-        run(survey, eps=0.5)
+        label(survey, eps=0.5)
 
 
-def test_results_are_never_found_as_inputs(run, survey):
-    run(survey, survey / "first", eps=0.5)
+def test_results_are_never_found_as_inputs(label, survey):
+    label(survey, survey / "first", eps=0.5)
     (survey / "._b.laz").write_bytes(b"a Mac's side file")
     (survey / "loop").symlink_to(survey)
-    assert len(run(survey, survey / "second", eps=0.5).files) == 2
+    assert len(label(survey, survey / "second", eps=0.5).files) == 2
     assert len(find_files([f"{survey}/*"])) == 2
     assert len(find_files([f"{survey}/first/points/*.laz"])) == 2
 
 
-def test_names_that_would_collide(run, survey):
+def test_names_that_would_collide(label, survey):
     for name in ("b.LAS", "north/d.laz", "north/[e] é.laz"):
         write_las(survey / name, blobs(count=50))
     write_csv(survey / "f.csv", blobs(count=50))
-    names = [file["output"].removeprefix("points/") for file in run(survey, eps=0.5).summary["files"]]
+    names = [file["output"].removeprefix("points/") for file in label(survey, eps=0.5).summary["files"]]
     assert names == ["b.LAS.laz", "b.laz.laz", "d.laz.laz", "f.csv", "[e] é.laz", "north/d.laz.laz"]
 
 

@@ -117,15 +117,22 @@ def test_an_error_far_down_names_its_line(tmp_path, monkeypatch):
             values(path)
 
 
-def test_missing_values_exclude_only_their_rows(run, tmp_path):
+def test_missing_values_exclude_only_their_rows(label, tmp_path):
     (tmp_path / "a.csv").write_text(
         "X,Y,Z,ClusterID\n0,0,0,9\n0,,0,9\nnan,0,0,9\n0,0,-1.7e308,9\n0,0,0.1,9\n0,0,NA,9\n"
     )
-    result = run(tmp_path / "a.csv", eps=0.5, min_samples=2, tile_points=1)
+    result = label(tmp_path / "a.csv", eps=0.5, min_samples=2, tile_points=1)
     assert read_rows(result.files[0])[0] == ["X", "Y", "Z", "ClusterID"]
     assert written_labels(result).tolist() == [0, -2, -2, -2, 0, -2]
     assert any("4 points lack" in warning for warning in result.summary["warnings"])
-    assert written_labels(run(tmp_path / "a.csv", eps=0.5, min_samples=2, dims="X,Y")).tolist() == [0, -2, -2, 0, 0, 0]
+    assert written_labels(label(tmp_path / "a.csv", eps=0.5, min_samples=2, dims="X,Y")).tolist() == [
+        0,
+        -2,
+        -2,
+        0,
+        0,
+        0,
+    ]
 
 
 def test_tables_without_height_or_without_coordinates(run, tmp_path):

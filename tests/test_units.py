@@ -29,9 +29,9 @@ def two_blobs(gap, axis):
         ({}, [0.3048] * 3, "ft"),
     ],
 )
-def test_a_metre_is_a_metre(options, metres, unit, axis, run, tmp_path):
+def test_a_metre_is_a_metre(options, metres, unit, axis, label, tmp_path):
     points = np.vstack([two_blobs(0.6, axis), two_blobs(1.2, axis) + np.array([0, 30, 0])]) / metres
-    result = run(write_las(tmp_path / "a.laz", points, **options), eps="1m", unit=unit, tile_points=30)
+    result = label(write_las(tmp_path / "a.laz", points, **options), eps="1m", unit=unit, tile_points=30)
     np.testing.assert_array_equal(written_labels(result), np.repeat([0, 0, 1, 2], 27))
     assert result.summary["parameters"]["eps"] == pytest.approx(1 / metres[0], rel=1e-12)
 
@@ -51,22 +51,22 @@ def test_degrees_and_web_mercator_are_measured_in_true_metres(crs, scale, gap, c
     assert result.clusters["min_x"].min() == read_xyz(path)[:, 0].min()
 
 
-def test_degrees_over_map_coordinates_are_set_aside(run, tmp_path):
+def test_degrees_over_map_coordinates_are_set_aside(label, tmp_path):
     path = write_las(tmp_path / "a.laz", blobs() + 515_000, offset=[515_000] * 3, crs="EPSG:4326")
-    result = run(path, eps=0.5)
+    result = label(path, eps=0.5)
     np.testing.assert_array_equal(written_labels(result), reference(read_xyz(path), 0.5, 5))
     assert "set aside" in result.summary["warnings"][0]
 
 
-def test_files_must_share_a_crs_however_it_is_written(run, tmp_path):
+def test_files_must_share_a_crs_however_it_is_written(label, tmp_path):
     keys = write_las(tmp_path / "keys.laz", blobs(), crs="EPSG:25832", point_format=1)
     wkt = write_las(tmp_path / "wkt.laz", blobs(), crs="EPSG:25832+7837")
     assert survey_of(keys, wkt).notes == []
     other = write_las(tmp_path / "other.laz", blobs(), crs="EPSG:25833")
     with pytest.raises(InputError, match=r"keys\.laz.*zone 32N.*other\.laz.*zone 33N.*--reproject EPSG:25832"):
-        run([keys, other], eps=0.5)
+        label([keys, other], eps=0.5)
     with pytest.raises(InputError, match="unit is foot"):
-        run(keys, eps=0.5, unit="ft")
+        label(keys, eps=0.5, unit="ft")
 
 
 def moved(points, source, target):

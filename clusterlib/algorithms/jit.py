@@ -3,11 +3,9 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FOLDER = Path(__file__).parent
 # Numba keeps stale code when a helper in another file changes, so each state of the sources gets its own cache.
@@ -17,7 +15,7 @@ _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).hexdig
 _CACHE = str(Path(numba.config.CACHE_DIR or _FOLDER / "__pycache__") / f"kernels-{_SOURCES}")
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. Serial, without the GIL, and without fastmath, which would move ties."""
     users_cache, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
@@ -28,12 +26,12 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = users_cache
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper of kernels. It may not allocate, which spares it the atomic reference counts of its arrays."""
     return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
 
 
-def reordering(function: Function) -> Function:
+def reordering[Function: Callable[..., Any]](function: Function) -> Function:
     """Let a kernel's sums be reordered and fused, so that its loops are vectorised. For results without ties."""
     function.targetoptions["fastmath"] = {"reassoc", "contract", "nsz"}  # type: ignore[attr-defined]
     return function

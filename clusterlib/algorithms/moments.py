@@ -12,7 +12,7 @@ class Moments(NamedTuple):
     scatter: np.ndarray  # summed products of the deviations from the mean
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "Moments":
+    def of(cls, points: np.ndarray) -> Moments:
         """From points of shape (dimensions, n)."""
         dimensions, count = points.shape
         if count == 0:
@@ -24,7 +24,7 @@ class Moments(NamedTuple):
         return cls(count, points[:, 0] + shift, steps @ steps.T)
 
     @classmethod
-    def merged(cls, parts: Sequence["Moments"]) -> "Moments":
+    def merged(cls, parts: Sequence[Moments]) -> Moments:
         filled = [part for part in parts if part.points]
         if not filled:
             return parts[0]

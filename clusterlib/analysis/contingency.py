@@ -17,7 +17,7 @@ class Contingency(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, ours: np.ndarray, theirs: np.ndarray) -> "Contingency":
+    def of(cls, ours: np.ndarray, theirs: np.ndarray) -> Contingency:
         """From two integer labels for each point."""
         if len(ours) == 0:
             return cls(*np.empty((3, 0), np.int64))
@@ -30,7 +30,7 @@ class Contingency(NamedTuple):
         return cls(pairs >> 31, values[theirs] if len(values) else theirs, counts)
 
     @classmethod
-    def merged(cls, parts: Sequence["Contingency"]) -> "Contingency":
+    def merged(cls, parts: Sequence[Contingency]) -> Contingency:
         ours, theirs, counts = np.concatenate([np.empty((3, 0), np.int64), *parts], axis=1)
         order = np.lexsort((theirs, ours))
         ours, theirs = ours[order], theirs[order]

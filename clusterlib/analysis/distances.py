@@ -57,7 +57,7 @@ class CentroidTree(NamedTuple):
     widest: np.ndarray  # the largest spread under each node
 
     @classmethod
-    def of(cls, centroids: np.ndarray, spreads: np.ndarray) -> "CentroidTree":
+    def of(cls, centroids: np.ndarray, spreads: np.ndarray) -> CentroidTree:
         count = len(spreads)
         leaves = 1 << (count // _LEAF_CENTROIDS).bit_length()
         size = -(-count // leaves)

@@ -29,20 +29,20 @@ class Members(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def of(cls, ids: np.ndarray, measured: np.ndarray, own: np.ndarray, rows: np.ndarray) -> "Members":
+    def of(cls, ids: np.ndarray, measured: np.ndarray, own: np.ndarray, rows: np.ndarray) -> Members:
         """Those that are in a cluster and have a place."""
         placed = np.where(np.isfinite(measured).all(axis=0), ids, -1)
         return cls(ids, measured, own, rows).take(order_by_cluster(placed))
 
     @classmethod
-    def joined(cls, parts: Sequence["Members"]) -> "Members":
+    def joined(cls, parts: Sequence[Members]) -> Members:
         return cls.of(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
     @property
     def starts(self) -> np.ndarray:
         return group_starts(self.ids)
 
-    def take(self, places: np.ndarray) -> "Members":
+    def take(self, places: np.ndarray) -> Members:
         measured = self.measured.take(places, axis=1)
         own = measured if self.own is self.measured else self.own.take(places, axis=1)
         return Members(self.ids[places], measured, own, self.rows[places])

@@ -23,7 +23,7 @@ class Queries(NamedTuple):
     clusters: np.ndarray
     rows: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Queries":
+    def take(self, chosen: np.ndarray) -> Queries:
         return Queries(*(field[..., chosen] for field in self))
 
 
@@ -36,7 +36,7 @@ class Sampling(NamedTuple):
     stand_in: int
 
     @classmethod
-    def of(cls, sizes: np.ndarray, seed: int, points: int) -> "Sampling":
+    def of(cls, sizes: np.ndarray, seed: int, points: int) -> Sampling:
         return cls(
             seed, points / sizes.sum(), int(np.clip(_EXTRA_QUERIES * points // len(sizes), 1, _MOST_A_CLUSTER)), points
         )

@@ -15,7 +15,7 @@ class Summaries(NamedTuple):
     lows: np.ndarray
     highs: np.ndarray
 
-    def take(self, places: np.ndarray) -> "Summaries":
+    def take(self, places: np.ndarray) -> Summaries:
         return Summaries(*(field.take(places, axis=-1) for field in self))
 
 

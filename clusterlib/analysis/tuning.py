@@ -10,7 +10,7 @@ Trial = dict[str, Any]
 # A clustering beyond either of these tells the user nothing, however stable it is.
 _MOST_NOISE = 0.5
 _LARGEST_SHARE = 0.97
-_GROUND_HINT = "If that is classified ground, leave it out with --exclude-classes 2."
+_GROUND_HINT = "If that is the ground, leave it out with --ground auto --exclude-classes 2."
 
 
 def estimate_eps(distances: np.ndarray) -> float:

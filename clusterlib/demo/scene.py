@@ -22,14 +22,14 @@ class Points(NamedTuple):
     objects: np.ndarray
 
     @classmethod
-    def of(cls, xyz: np.ndarray, kind: int, identity: int = NO_OBJECT) -> "Points":
+    def of(cls, xyz: np.ndarray, kind: int, identity: int = NO_OBJECT) -> Points:
         return cls(xyz, np.full(xyz.shape[1], kind, np.uint8), np.full(xyz.shape[1], identity, np.int32))
 
     @classmethod
-    def joined(cls, parts: list["Points"]) -> "Points":
+    def joined(cls, parts: list[Points]) -> Points:
         return cls(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
-    def take(self, positions: np.ndarray) -> "Points":
+    def take(self, positions: np.ndarray) -> Points:
         return Points(*(field.take(positions, axis=-1) for field in self))
 
 

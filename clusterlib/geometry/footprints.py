@@ -71,7 +71,7 @@ def concave_polygons(
     ends = rings.corners[np.column_stack([rings.starts[:-1], rings.starts[1:] - 1])[~wide]]
     thin[~wide] = shapely.multipoints(places[:2, ends].transpose(1, 2, 0))
     shapes = np.empty(len(tolerances), object)
-    for group, own in enumerate(map(slice, edges, edges[1:])):
+    for group, own in enumerate(map(slice, edges, edges[1:], strict=False)):
         shapes[group] = _union(blocks[own], thin[own], wide[own])
     parts, owners = shapely.get_parts(shapes, return_index=True)
     return np.asarray(shapely.multipolygons(parts, indices=owners))

@@ -17,7 +17,7 @@ from clusterlib.io.laz_writer import Chunk, LazWriter
 from clusterlib.io.numbers import Values, on_numbers
 from clusterlib.io.source import Source, Span
 from clusterlib.names import CLUSTER_ID, COORDINATES, plain
-from clusterlib.workers import Job, Result
+from clusterlib.workers import Job
 
 
 class Share(NamedTuple):
@@ -61,7 +61,7 @@ class LasCloud:
         parts = np.split(rows, np.searchsorted(rows, self.starts))[1:]
         self.shares = [share._replace(rows=own) for share, own in zip(self.shares, parts, strict=False) if len(own)]
 
-    def each(self, title: str, work: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+    def each[Result](self, title: str, work: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         jobs = [Job(str(each.source.path), each.span.count, partial(work, each, *arguments)) for each in self.shares]
         return self.processes.each(title, jobs)
 

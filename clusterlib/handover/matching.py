@@ -68,7 +68,7 @@ def _used_lists(run: FinishedRun) -> dict[str, tuple[int, list[tuple[int, int]]]
     """By the name of a list that states no run: the run that it was last used for, and its first IDs and classes."""
     try:
         return dict(json.loads(read_bytes(run.path / _USED_LISTS)))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
 
 

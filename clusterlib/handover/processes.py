@@ -8,7 +8,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import closing
 
 from clusterlib.errors import InputError, WorkerLostError
-from clusterlib.workers import Job, Result, run_jobs
+from clusterlib.workers import Job, run_jobs
 
 _MEMORY_A_PROCESS = 1_000_000_000
 # A process takes about as long to start as to get through this many points.
@@ -27,7 +27,7 @@ class Processes:
         fitting = psutil.virtual_memory().available // _MEMORY_A_PROCESS
         self.count = count or max(min(joblib.cpu_count(), fitting, points // _POINTS_WORTH_A_PROCESS), 1)
 
-    def each(self, title: str, jobs: Sequence[Job[Result]]) -> Generator[Result, None, None]:
+    def each[Result](self, title: str, jobs: Sequence[Job[Result]]) -> Generator[Result]:
         """The results in order. Jobs run only a little ahead of their reader, so that results do not pile up."""
         shown, done, total = time.monotonic(), 0, max(sum(job.points for job in jobs), 1)
         results = (run_jobs(title, [job]) for job in jobs) if self.count == 1 else self._apart(title, jobs)
@@ -39,7 +39,7 @@ class Processes:
                     shown = time.monotonic()
                 yield result
 
-    def _apart(self, title: str, jobs: Sequence[Job[Result]]) -> Generator[list[Result], None, None]:
+    def _apart[Result](self, title: str, jobs: Sequence[Job[Result]]) -> Generator[list[Result]]:
         from joblib.externals.loky import get_reusable_executor
 
         pool, waiting = get_reusable_executor(self.count, env=_ONE_THREAD), deque[Future[list[Result]]]()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import zarr
@@ -22,8 +22,6 @@ from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
 
 from clusterlib.io import storage
 from clusterlib.paths import is_remote
-
-Result = TypeVar("Result")
 
 BLOCK_POINTS = 16_384
 METADATA = "zarr.json"
@@ -84,7 +82,7 @@ def array_reader(path: Path) -> Callable[[int, int | None], np.ndarray]:
 
 
 @lru_cache(maxsize=4096)
-def _open(path: Path, metadata: bytes) -> "zarr.AsyncArray[Any]":
+def _open(path: Path, metadata: bytes) -> zarr.AsyncArray[Any]:
     """Opening takes longer than reading a block. The metadata is in the key because an array can be made again."""
     document = json.loads(metadata)
     if document["attributes"] not in ({}, _checksum(document)):
@@ -97,13 +95,13 @@ def _open(path: Path, metadata: bytes) -> "zarr.AsyncArray[Any]":
 
 
 class _SameThread(ThreadPoolExecutor):
-    def submit(self, call: Callable[..., Result], /, *arguments: Any, **named: Any) -> "Future[Result]":
+    def submit[Result](self, call: Callable[..., Result], /, *arguments: Any, **named: Any) -> Future[Result]:
         future: Future[Result] = Future()
         future.set_result(call(*arguments, **named))
         return future
 
 
-def _run_here(work: Coroutine[Any, Any, Result]) -> Result:
+def _run_here[Result](work: Coroutine[Any, Any, Result]) -> Result:
     """Zarr's own way passes each call through two more threads, which takes longer than decoding a block."""
     if asyncio._get_running_loop():  # As in a notebook.
         return sync(work)

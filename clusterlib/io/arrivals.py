@@ -68,7 +68,7 @@ def _published(output: OutputFolder) -> tuple[float, set[str]]:
     try:
         written = filesystem(path).modified(str(path)).timestamp() if is_remote(path) else path.stat().st_mtime
         return written, {file["input"] for file in output.summary()["files"]}
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return 0, set()
 
 

@@ -58,7 +58,7 @@ def write_obj(path: Path, parts: Iterable[Mesh]) -> int:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    def text(values: np.ndarray) -> "pa.Array":
+    def text(values: np.ndarray) -> pa.Array:
         return pa.array(values).cast(pa.string())
 
     vertices = objects = 0

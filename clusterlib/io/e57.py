@@ -38,7 +38,7 @@ class E57Source(TypedSource):
     fields: tuple[str, ...]
 
     @classmethod
-    def open(cls, path: Path) -> "E57Source":
+    def open(cls, path: Path) -> E57Source:
         stamp = fingerprint(path)
         with _opened(path) as image:
             root = image.root()

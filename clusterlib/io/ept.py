@@ -42,7 +42,7 @@ class EptSource(TypedSource):
     nodes: list[tuple[str, int]] = field(repr=False)  # keys and counts, by depth and then by place
 
     @classmethod
-    def open(cls, path: Path) -> "EptSource":
+    def open(cls, path: Path) -> EptSource:
         stamp = fingerprint(path)
         with _index(path) as index:
             srs, stored = index.get("srs") or {}, index["schema"]

@@ -34,7 +34,7 @@ class LasSource(Source):
     chunks: np.ndarray = field(repr=False)
 
     @classmethod
-    def open(cls, path: Path) -> "LasSource":
+    def open(cls, path: Path) -> LasSource:
         stamp = fingerprint(path)
         with decoding(path), path.open("rb") as file:
             layout = read_layout(path, file)
@@ -46,7 +46,7 @@ class LasSource(Source):
             try:
                 descriptors = b"".join(layout.data(file, EXTRA_BYTES))
                 extras = las_fields.extra_dimensions(point_format, layout.record_size, descriptors)
-            except (laspy.LaspyException, TypeError, ValueError):
+            except laspy.LaspyException, TypeError, ValueError:
                 raise damaged(path, "the record that describes its extra dimensions is damaged") from None
             laszip = b"".join(layout.data(file, LASZIP)[:1]) if layout.compressed else b""
             return cls(

@@ -51,9 +51,7 @@ class LasForm:
     extras: tuple[Extra, ...]
 
     @classmethod
-    def of(
-        cls, sources: Sequence[Source], ranges: Mapping[str, Range], bounds: np.ndarray, crs: str | None
-    ) -> "LasForm":
+    def of(cls, sources: Sequence[Source], ranges: Mapping[str, Range], bounds: np.ndarray, crs: str | None) -> LasForm:
         las = [own for source in sources if isinstance(own := _original(source), LasSource) and own.points]
         fields = {plain(field.name): field for field in laspy.PointFormat(8).dimensions[3:]}
         standard = {

@@ -62,7 +62,7 @@ class SavedModel(BaseModel):
             weights / weights.sum(), np.array(self.means), np.array(self.covariances), self.covariance, regularisation
         )
 
-    def with_parameters(self, model: Centres | Mixture) -> "SavedModel":
+    def with_parameters(self, model: Centres | Mixture) -> SavedModel:
         values: dict[str, object] = {"means": model.means.tolist()}
         if isinstance(model, Mixture):
             values |= {

@@ -1,14 +1,12 @@
 """The dimensions of a file that hold numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from clusterlib.errors import InputError
 from clusterlib.io.source import Source, Span
 
-Result = TypeVar("Result")
 Values = dict[str, np.ndarray]
 
 
@@ -18,7 +16,7 @@ def read_values(source: Source, span: Span, names: Sequence[str]) -> Iterator[Va
         yield dict(zip(names, part.batch.values(range(len(names))), strict=True))
 
 
-def on_numbers(
+def on_numbers[Result](
     source: Source, span: Span, names: Sequence[str], work: Callable[[Iterator[Values]], Result]
 ) -> tuple[Result, list[str]]:
     """`work` on the span's parts, and the names that it had to do without, because their columns hold words."""

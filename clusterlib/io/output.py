@@ -43,7 +43,7 @@ class OutputFolder:
         self._manifest_path = path / PRIVATE / "manifest.json"
 
     @classmethod
-    def at(cls, place: str | os.PathLike[str]) -> "OutputFolder":
+    def at(cls, place: str | os.PathLike[str]) -> OutputFolder:
         """From a path or a URL as users give it."""
         if not str(place) or str(place).lower().startswith(("http://", "https://")):
             raise InputError("The output must be a folder on a disk, or under s3://. Give one with -o.")
@@ -122,7 +122,7 @@ class OutputFolder:
     def summary(self) -> dict[str, Any]:
         try:
             return dict(json.loads(storage.read_bytes(self.path / SUMMARY)))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{self.path / SUMMARY}: it is damaged. Run the clustering again to restore it.") from None
 
     def holds(self, key: str) -> bool:

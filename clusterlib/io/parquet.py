@@ -24,7 +24,7 @@ class ParquetSource(TypedSource):
     group_rows: tuple[int, ...]
 
     @classmethod
-    def open(cls, path: Path) -> "ParquetSource":
+    def open(cls, path: Path) -> ParquetSource:
         stamp = fingerprint(path)
         with _opened(path) as file:
             schema, groups = file.schema_arrow, map(file.metadata.row_group, range(file.num_row_groups))

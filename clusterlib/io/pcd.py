@@ -26,7 +26,7 @@ class PcdSource(RecordSource):
     is_compressed: bool
 
     @classmethod
-    def open(cls, path: Path) -> "PcdSource":
+    def open(cls, path: Path) -> PcdSource:
         header, size = read_header(path, b"DATA")
         points, record, encoding = _parse(path, header)
         is_text = encoding == "ascii"
@@ -132,10 +132,10 @@ def _parse(path: Path, header: bytes) -> tuple[int, np.dtype, str]:
         if not 0 < len(names) == len(described.size) == len(described.type) == len(described.count):
             raise ValueError
         count = sum(described.count)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise damaged(path, "its header is damaged: FIELDS, SIZE, TYPE, COUNT, POINTS or DATA is wrong") from None
     check_dimension_count(path, count)
     try:
         return points, described.build_dtype(), described.data.value
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise damaged(path, "its header is damaged: a field has no known type, or two have one name") from None

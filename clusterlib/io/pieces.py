@@ -33,7 +33,7 @@ class Piece:
     sample: np.ndarray  # (columns, n)
 
     @classmethod
-    def from_record(cls, record: Record) -> "Piece":
+    def from_record(cls, record: Record) -> Piece:
         columns = len(record["scales"])
         bounds, sample = (np.frombuffer(base64.b64decode(record[name]), "<f8") for name in ("bounds", "sample"))
         scales, offsets = np.array(record["scales"]), np.array(record["offsets"])
@@ -56,7 +56,7 @@ class Piece:
             "sample": _encode(self.sample),
         }
 
-    def shifted(self, column: int, amount: int) -> "Piece":
+    def shifted(self, column: int, amount: int) -> Piece:
         """This piece with `amount` added to a column of whole numbers."""
         shift = np.zeros(len(self.offsets))
         shift[column] = amount

@@ -26,7 +26,7 @@ class _Element:
 
 class PlySource(RecordSource):
     @classmethod
-    def open(cls, path: Path) -> "PlySource":
+    def open(cls, path: Path) -> PlySource:
         header, size = read_header(path, b"end_header")
         encoding, elements = _elements(path, header)
         names, is_text = [element.name for element in elements], encoding == "ascii"

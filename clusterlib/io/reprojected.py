@@ -22,7 +22,7 @@ class Reprojected(Source):
     z_factor: float
 
     @classmethod
-    def of(cls, source: Source, target: Georeference) -> "Reprojected":
+    def of(cls, source: Source, target: Georeference) -> Reprojected:
         own = source.georeference
         assert own.crs and target.crs and target.unit
         z_factor = (own.vertical_unit or own.unit or METRE).metres / (target.vertical_unit or target.unit).metres

@@ -19,7 +19,7 @@ class Resumable(NamedTuple):
     receipt: Path
 
     @classmethod
-    def at(cls, path: Path) -> "Resumable":
+    def at(cls, path: Path) -> Resumable:
         return cls(path, path.with_name(f"{path.name}.json"))
 
     def once(self, write: Callable[[Path], Record]) -> Record:
@@ -44,7 +44,7 @@ class Resumable(NamedTuple):
     def _receipt(self) -> dict[str, Any]:
         try:
             return dict(json.loads(storage.read_bytes(self.receipt)))
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return {}
 
 

@@ -43,11 +43,11 @@ class Batch(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Batch":
+    def of(cls, values: np.ndarray) -> Batch:
         return cls(values, np.ones(len(values)), np.zeros(len(values)))
 
     @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
         """One batch with the same values, and still of integers if all share their scaling or need none."""
         raw = np.concatenate([batch.raw for batch in batches], axis=1, dtype=np.float64)
         joined = cls(raw, batches[0].scales.copy(), batches[0].offsets.copy())
@@ -67,7 +67,7 @@ class Batch(NamedTuple):
             target += self.offsets[column]
         return values
 
-    def select(self, columns: Sequence[int]) -> "Batch":
+    def select(self, columns: Sequence[int]) -> Batch:
         return Batch(*(array[list(columns)] for array in self))
 
     def inside(self, box: Box, axes: Sequence[int]) -> np.ndarray:
@@ -145,7 +145,7 @@ class Source(ABC):
         """False for text that is mostly prose."""
         return True
 
-    def is_list_beside(self, survey: Sequence["Source"]) -> bool:
+    def is_list_beside(self, survey: Sequence[Source]) -> bool:
         """Whether this is a table of something other than the points that the files of `survey` hold."""
         return not (self.spelling("X") and self.spelling("Y"))
 

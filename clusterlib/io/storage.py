@@ -12,13 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from clusterlib.faults import retried, with_retries
 from clusterlib.paths import is_remote
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _REQUESTS_AT_ONCE = 16
 _DELETES_A_REQUEST = 1000
@@ -157,7 +154,7 @@ def remove_tree(folder: Path) -> None:
         )
 
 
-def each(place: Path, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each[Item, Result](place: Path, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map a call that waits for the storage behind `place`, with retries. Requests to a server overlap."""
     calls = [partial(call, item) for item in items]
     if not is_remote(place):

@@ -146,7 +146,7 @@ class Store:
     def _attributes(self, group: str) -> dict[str, Any]:
         try:
             return dict(json.loads(storage.read_bytes(self.path / group / METADATA))["attributes"])
-        except (FileNotFoundError, KeyError, TypeError, ValueError):
+        except FileNotFoundError, KeyError, TypeError, ValueError:
             return {}
 
     def _write_group(self, group: str, attributes: dict[str, Any]) -> None:

@@ -84,7 +84,7 @@ def first_seen(folder: Path, fingerprint: int) -> float | None:
     """Since when the IDs in an output folder have had their present meaning."""
     try:
         return json.loads(read_bytes(folder / _FIRST_SEEN)).get(str(fingerprint))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
 
 

@@ -49,7 +49,7 @@ class TextSource(TabularSource):
     size: int
 
     @classmethod
-    def open(cls, path: Path) -> "TextSource":
+    def open(cls, path: Path) -> TextSource:
         stamp = fingerprint(path)
         with reading(path), path.open("rb") as file:
             head = file.read(LONGEST_LINE_BYTES + 1)

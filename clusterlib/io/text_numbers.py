@@ -90,5 +90,5 @@ def _cast(texts: pa.Array) -> pa.Array | None:
     try:
         texts[:16].cast(pa.float64())  # Arrow is slow to fail, since it words an error for every value.
         return texts.cast(pa.float64())
-    except (pa.ArrowInvalid, UnicodeDecodeError):
+    except pa.ArrowInvalid, UnicodeDecodeError:
         return None

@@ -109,7 +109,7 @@ class Rows:
                 arrow_csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=quoted),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
-        except (pa.ArrowInvalid, UnicodeDecodeError):
+        except pa.ArrowInvalid, UnicodeDecodeError:
             return None
 
     def _without_remarks(self) -> bytes:

@@ -53,7 +53,7 @@ class Cloud(NamedTuple):
         """The points that are not finite along the catalog's axes, and so in no tile."""
         return sum(count for missing, count in self.gaps if set(missing) & set(self.catalog.axes))
 
-    def along(self, axes: tuple[int, ...]) -> "Cloud":
+    def along(self, axes: tuple[int, ...]) -> Cloud:
         return self._replace(catalog=Catalog(self.catalog.store, self.catalog.pieces, axes))
 
 

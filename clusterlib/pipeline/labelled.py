@@ -16,7 +16,7 @@ from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import TileRead, Tiling
 from clusterlib.prepare.columns import Selection
 from clusterlib.tiling.boxes import Box
-from clusterlib.workers import Job, Result
+from clusterlib.workers import Job
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class LabelledTile:
     points: TileRead
     labels: LabelRead
 
-    def job(self, function: Callable[..., Result], *arguments: Any) -> Job[Result]:
+    def job[Result](self, function: Callable[..., Result], *arguments: Any) -> Job[Result]:
         return Job(f"tile {self.number}", self.points.owned_points, partial(function, self, *arguments))
 
     def ids(self) -> tuple[np.ndarray, np.ndarray]:

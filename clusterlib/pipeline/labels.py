@@ -41,7 +41,7 @@ class Labels:
         self.offsets = np.cumsum([0, *(tile["labels"] + 1 for tile in tiles)])
         self._list_pieces(store, dict(enumerate(tiles)))
 
-    def spread(self, identity: str, tiles: Mapping[int, Record]) -> "Labels":
+    def spread(self, identity: str, tiles: Mapping[int, Record]) -> Labels:
         """The same clusters, from local labels that the thinned points have too."""
         other = copy.copy(self)
         other.identity, other.thinned = identity, self
@@ -121,7 +121,7 @@ class LabelRead(NamedTuple):
     has_probabilities: bool = False
 
     @classmethod
-    def of_rows(cls, catalog: Catalog, lookup: str, start: int, count: int, has_probabilities: bool) -> "LabelRead":
+    def of_rows(cls, catalog: Catalog, lookup: str, start: int, count: int, has_probabilities: bool) -> LabelRead:
         box = Box(np.array([start], float), np.array([start + count], float))
         return cls(catalog.read(box), lookup, has_probabilities)
 

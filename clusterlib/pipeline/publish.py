@@ -31,7 +31,7 @@ class Assessment:
         self.views: Views | None = None
 
     @classmethod
-    def of(cls, metrics: Sequence[Scores], stability: Scores, projections: Scores, files: list[str]) -> "Assessment":
+    def of(cls, metrics: Sequence[Scores], stability: Scores, projections: Scores, files: list[str]) -> Assessment:
         figures = {name: value for scores in metrics for name, value in scores.figures.items()}
         columns = {name: values for scores in (*metrics, stability) for name, values in scores.columns.items()}
         summary = {"metrics": figures, "stability": stability.figures, "projections": projections.figures}
@@ -40,7 +40,7 @@ class Assessment:
         return assessment
 
     @classmethod
-    def none(cls) -> "Assessment":
+    def none(cls) -> Assessment:
         return cls({}, {}, [])
 
     def headline(self) -> str:

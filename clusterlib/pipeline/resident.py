@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from clusterlib.pipeline.run import Run
 from clusterlib.pipeline.tiles import TileRead, Tiling
 from clusterlib.prepare.columns import Selection
 from clusterlib.workers import Job, Workers
-
-Result = TypeVar("Result")
 
 # The rest is for what the allocator holds back.
 _SHARE_OF_SPARE = 0.8
@@ -53,7 +51,7 @@ class _Loader(NamedTuple):
     compact: bool
     room: int
 
-    def apply(self, function: Callable[[TilePoints], Result]) -> Result:
+    def apply[Result](self, function: Callable[[TilePoints], Result]) -> Result:
         kept = _KEPT.setdefault(self.token, {})
         loaded = kept.get(self.tile)
         if loaded is None:
@@ -77,11 +75,11 @@ class Passes:
         reads = [tiling.read(tile, Selection.of(run.settings)) for tile in range(len(tiling.boxes))]
         self._loaders = [_Loader(self.token, tile, read, compact, room) for tile, read in enumerate(reads)]
 
-    def each(self, title: str, functions: Sequence[Callable[[TilePoints], Result]]) -> list[Result]:
+    def each[Result](self, title: str, functions: Sequence[Callable[[TilePoints], Result]]) -> list[Result]:
         """Apply each tile's own function to it."""
         return self._workers.run_pass(title, self._jobs(functions))
 
-    def all(self, title: str, function: Callable[[TilePoints], Result]) -> list[Result]:
+    def all[Result](self, title: str, function: Callable[[TilePoints], Result]) -> list[Result]:
         return self.each(title, [function] * len(self._loaders))
 
     def label(self, group: str, functions: Callable[[int], Callable[[Store, str, TilePoints], Record]]) -> list[Record]:
@@ -109,7 +107,7 @@ class Passes:
         sample = self.sample(sample_size(components))
         return with_strays(sample, np.hstack(self.all("Finding strays", partial(_strays, *stray_limits(sample)))))
 
-    def _jobs(self, functions: Sequence[Callable[[TilePoints], Result]]) -> list[Job[Result]]:
+    def _jobs[Result](self, functions: Sequence[Callable[[TilePoints], Result]]) -> list[Job[Result]]:
         return [
             Job(f"tile {loader.tile}", count, partial(loader.apply, function))
             for loader, count, function in zip(self._loaders, self._counts, functions, strict=True)

@@ -20,6 +20,8 @@ from clusterlib.settings import Settings
 from clusterlib.units import counted
 
 _MOST_SHOWN = 10
+# PDAL takes as long to open a file as to decode such a small one.
+_MANY_FILES, _SMALL_FILE_POINTS = 100, 50_000
 
 
 class Survey:
@@ -45,7 +47,7 @@ class Survey:
         self.columns.weights(settings.weights)
         if own := [name for name in self.columns.read if plain(name) in map(plain, DERIVED)]:
             self.notes.append(f"{', '.join(own)}: the files have their own values, which are used, not derived anew.")
-        self.reader = _choose_reader(settings)
+        self.reader = _choose_reader(settings, len(sources), self.points)
         if relabelled := [source.path.name for source in sources if any(map(source.spelling, ADDED_FIELDS))]:
             others = f" and {len(relabelled) - 1} more" if relabelled[1:] else ""
             self.notes.append(f"{relabelled[0]}{others}: the labels of an earlier run ({CLUSTER_ID}) are replaced.")
@@ -115,9 +117,11 @@ def _check_placed(sources: Sequence[Source]) -> None:
             )
 
 
-def _choose_reader(settings: Settings) -> str:
+def _choose_reader(settings: Settings, files: int, points: int) -> str:
     if settings.reader == "pdal" and not pdal_installed():
         raise InputError(
             "reader is pdal, but PDAL is not installed. Install python-pdal from conda-forge, or use auto."
         )
+    if settings.reader == "auto" and files >= _MANY_FILES and points < files * _SMALL_FILE_POINTS:
+        return "laspy"
     return "pdal" if settings.reader != "laspy" and pdal_installed() else "laspy"

@@ -41,18 +41,18 @@ class Tiling:
         # Every later stage and resample asks for the same ones. Copies share them.
         self._reads: dict[tuple[Catalog, int, float], BoxRead] = {}
 
-    def renamed(self, *facts: object) -> "Tiling":
+    def renamed(self, *facts: object) -> Tiling:
         """The same tiles, whose results are stored apart."""
         other = copy.copy(self)
         other.identity = key_of(self.identity, facts)
         return other
 
-    def resampled(self, resample: Resample) -> "Tiling":
+    def resampled(self, resample: Resample) -> Tiling:
         other = self.renamed(resample)
         other.resample = resample
         return other
 
-    def read(self, tile: int, selection: Selection, halo: float = 0) -> "TileRead":
+    def read(self, tile: int, selection: Selection, halo: float = 0) -> TileRead:
         box = self.boxes[tile]
         if (key := (self.catalog, tile, halo and self.reach(halo))) not in self._reads:
             self._reads[key] = self.catalog.read(box.grown(key[2]) if halo else box)

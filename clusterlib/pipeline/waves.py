@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from clusterlib.workers import Job, Result, Workers
+from clusterlib.workers import Job, Workers
 
 _WAVE_BYTES = 150_000_000
 

@@ -173,7 +173,7 @@ class Selection(NamedTuple):
     with_thinned: bool = False
 
     @classmethod
-    def of(cls, settings: Settings) -> "Selection":
+    def of(cls, settings: Settings) -> Selection:
         classes = tuple(sorted(set(settings.classes))) if settings.classes else None
         return cls(classes, tuple(sorted(set(settings.exclude_classes))))
 

@@ -54,7 +54,7 @@ class Raster:
         return Marks(ids, (self.keys >> _CLASS).astype(np.uint8), low + self._levels() * ((high - low) / _LEVELS))
 
     @cached_property
-    def filled(self) -> "Raster":
+    def filled(self) -> Raster:
         """Empty pixels take after a neighbour, which closes the gaps of a scan and makes lone points visible."""
         keys, occupied = self.keys, np.count_nonzero(self.keys)
         rows, columns = keys.shape
@@ -65,7 +65,7 @@ class Raster:
             keys = np.where(keys == 0, reduce(np.maximum, around), keys)
         return replace(self, keys=keys)
 
-    def halved(self) -> "Raster":
+    def halved(self) -> Raster:
         keys = np.pad(self.keys, [(0, side % 2) for side in self.keys.shape])
         keys = np.maximum(keys[::2], keys[1::2])
         return replace(self, keys=np.maximum(keys[:, ::2], keys[:, 1::2]))

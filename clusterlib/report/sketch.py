@@ -73,7 +73,7 @@ class Sample(NamedTuple):
     in_overview: np.ndarray
     in_detail: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Sample":
+    def take(self, chosen: np.ndarray) -> Sample:
         return Sample(*(field[..., chosen] for field in self))
 
     def marks(self) -> Marks:

@@ -28,7 +28,7 @@ def _as_groups(value: Any) -> Any:
 def _as_stages(value: Any) -> Any:
     try:
         value = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError('write it as JSON, such as [{"type": "filters.elm"}]') from None
     return value.get("pipeline", [value]) if isinstance(value, dict) else value
 

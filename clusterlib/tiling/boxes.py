@@ -14,14 +14,14 @@ class Box(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def everything(cls, dimensions: int) -> "Box":
+    def everything(cls, dimensions: int) -> Box:
         return cls(np.full(dimensions, -np.inf), np.full(dimensions, np.inf))
 
     def as_text(self) -> list[list[str]]:
         """For JSON, which has no infinity."""
         return [list(map(repr, side.tolist())) for side in self]
 
-    def grown(self, width: float) -> "Box":
+    def grown(self, width: float) -> Box:
         """This box with every side moved out by at least `width`, or in when that is negative."""
         outwards = np.copysign(np.inf, width)
         low, high = np.nextafter(self.low - width, -outwards), np.nextafter(self.high + width, outwards)
@@ -41,7 +41,7 @@ class Box(NamedTuple):
         """Which of some closed boxes, given as two arrays of shape (boxes, dimensions), reach into this one."""
         return np.asarray(((highs >= self.low) & (lows < self.high)).all(axis=1))
 
-    def split(self, axis: int, cut: float) -> tuple["Box", "Box"]:
+    def split(self, axis: int, cut: float) -> tuple[Box, Box]:
         lower_high, upper_low = self.high.copy(), self.low.copy()
         lower_high[axis] = upper_low[axis] = cut
         return Box(self.low, lower_high), Box(upper_low, self.high)

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -176,16 +176,15 @@ class Mixture:
         return replace(self, weights=weights, means=means, covariances=covariances)
 
 
-Model = TypeVar("Model", Centres, Mixture)
-
-
 class Progress(NamedTuple):
     score: float  # mean for each point, before the last update
     iterations: int
     converged: bool
 
 
-def fit(model: Model, gather: Callable[[Model], Statistics], tolerance: float, most: int) -> tuple[Model, Progress]:
+def fit[Model: (Centres, Mixture)](
+    model: Model, gather: Callable[[Model], Statistics], tolerance: float, most: int
+) -> tuple[Model, Progress]:
     """Update until the change is within `tolerance`, by scikit-learn's rules: Lloyd's algorithm, or EM."""
     score = -np.inf
     for iteration in range(1, most + 1):
@@ -199,7 +198,9 @@ def fit(model: Model, gather: Callable[[Model], Statistics], tolerance: float, m
     return model, Progress(score, most, False)
 
 
-def fit_points(model: Model, points: np.ndarray, tolerance: float, most: int) -> tuple[Model, Progress]:
+def fit_points[Model: (Centres, Mixture)](
+    model: Model, points: np.ndarray, tolerance: float, most: int
+) -> tuple[Model, Progress]:
     return fit(model, lambda current: current.statistics(points), tolerance, most)
 
 

@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
-from clusterlib.algorithms.mixture.models import Centres, Mixture, Model, Statistics, default_regularisation, fit
+from clusterlib.algorithms.mixture.models import Centres, Mixture, Statistics, default_regularisation, fit
 from clusterlib.algorithms.mixture.starts import Mapper
 from clusterlib.algorithms.resampling import Resample
 from clusterlib.io.model_file import SavedModel
@@ -26,7 +26,7 @@ _FEW_COMPONENTS = 24
 EM_ITERATIONS = 100
 
 
-class GlobalFit(Method, Generic[Model]):
+class GlobalFit[Model: (Centres, Mixture)](Method):
     default_iterations: int
 
     def __init__(self, run: Run) -> None:
