@@ -7,7 +7,7 @@ from clusterlib.workers import Job, Workers
 _WAVE_BYTES = 150_000_000
 
 
-def in_waves(
+def in_waves[Result](
     workers: Workers, title: str, jobs: Sequence[Job[Result]], most_bytes: Sequence[int], size: Callable[[Result], int]
 ) -> Iterator[Result]:
     """The results in order. `most_bytes` bounds the `size` of each, and waves grow where results stay below that."""
