@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from prefect import artifacts
-from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.context import SettingsContext, get_settings_context
 
 from clusterlib.io import storage
 from clusterlib.io.largest import largest_clusters
@@ -56,8 +56,11 @@ def as_text(words: object) -> str:
 
 @contextmanager
 def _optional(what: str) -> Iterator[None]:
+    # Prefect's temporary_settings would read every source of settings again, which takes longer than a small stage.
+    context = get_settings_context()
+    client = context.settings.client.model_copy(update={"max_retries": 2})
     try:
-        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 2}):
+        with SettingsContext(profile=context.profile, settings=context.settings.model_copy(update={"client": client})):
             yield
     except Exception as error:
         announce(f"{what} could not be shown in the Prefect UI: {error!r}", logging.WARNING)
