@@ -11,6 +11,8 @@ from benchmarks.measure import POINTQUILT, gigabytes, measure, prefect_server, p
 from clusterlib.demo.survey import write_survey
 from clusterlib.pipeline.memory import tile_bytes
 
+_VARIANTS = ("", "--reader laspy", "--workers 1")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -21,16 +23,17 @@ def main() -> None:
         survey, output = Path(name) / "survey", Path(name) / "out"
         for points in options.points:
             files = write_survey(survey, points, file_points=4_000_000)
-            settings = ["--eps", 0.5, "--labels-only", "--workers", peers.THREADS, "--tile-points", options.tile_points]
-            ours = measure([POINTQUILT, "run", survey, "-o", output, *settings], server)
             copy = measure(peers.command(peers.copy, Path(name) / "copy.laz", *files))
-            summary = json.loads((output / "summary.json").read_text())
-            print(f"Stages of {summary['points']:,} points, in seconds: {summary['timings']}\n")
-            times = [f"{ours.seconds:.1f}", f"{copy.seconds:.1f}", f"{ours.seconds / copy.seconds:.2f}x"]
-            sizes = [ours.peak_bytes, ours.largest_process_bytes, tile_bytes(summary["largest_tile_points"], 3)]
-            rows.append([f"{summary['points']:,}", *times, *map(gigabytes, sizes)])
+            settings = ["--eps", 0.5, "--labels-only", "--workers", peers.THREADS, "--tile-points", options.tile_points]
+            for variant in _VARIANTS if points == max(options.points) else _VARIANTS[:1]:
+                ours = measure([POINTQUILT, "run", survey, "-o", output, *settings, *variant.split()], server)
+                summary = json.loads((output / "summary.json").read_text())
+                print(f"Stages of {summary['points']:,} points {variant}, in seconds: {summary['timings']}\n")
+                times = [f"{ours.seconds:.1f}", f"{copy.seconds:.1f}", f"{ours.seconds / copy.seconds:.2f}x"]
+                sizes = [ours.peak_bytes, ours.largest_process_bytes, tile_bytes(summary["largest_tile_points"], 3)]
+                rows.append([f"{summary['points']:,} {variant}".strip(), *times, *map(gigabytes, sizes)])
+                shutil.rmtree(output)
             shutil.rmtree(survey)
-            shutil.rmtree(output)
     print_table(["Points", "Seconds", "Copy", "Against copy", "All processes", "Largest process", "Planned"], rows)
 
 

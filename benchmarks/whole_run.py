@@ -25,14 +25,16 @@ def pdal_command(scene: scenes.Scene, folder: Path) -> list[object]:
 
 
 def compare(scene: scenes.Scene, folder: Path, repeats: int) -> bool:
-    def ours(name: str) -> list[object]:
+    def ours(name: str, *further: str) -> list[object]:
         shutil.rmtree(folder / name, ignore_errors=True)
         settings = ["--eps", scene.eps, "--min-samples", scene.min_samples, "--labels-only", "--workers", peers.THREADS]
-        return [POINTQUILT, "run", scene.path, "-o", folder / name, *settings]
+        return [POINTQUILT, "run", scene.path, "-o", folder / name, *settings, *further]
 
     costs: dict[str, Cost] = {}
     with prefect_server(folder / "prefect") as server:
         costs["pointquilt, Prefect server running"] = min(measure(ours("out"), server) for _ in range(repeats))
+        with_laspy = (measure(ours("laspy", "--reader=laspy"), server) for _ in range(repeats))
+        costs["The same with --reader laspy"] = min(with_laspy)
     alone = {"PREFECT_HOME": str(folder / "prefect"), "PREFECT_API_URL": ""}
     costs["pointquilt, no server"] = min(measure(ours("alone"), environment=alone) for _ in range(repeats))
     copy = peers.command(peers.copy, folder / "copy.laz", scene.path)
