@@ -57,7 +57,7 @@ def measure(command: Sequence[object], server: Server | None = None, environment
 
 
 @contextmanager
-def prefect_server(home: Path) -> Iterator[Server]:
+def prefect_server(home: Path, settings: Mapping[str, str] = {}) -> Iterator[Server]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -74,7 +74,8 @@ def prefect_server(home: Path) -> Iterator[Server]:
         str(port),
         "--no-ui",
     ]
-    process = psutil.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    variables = os.environ | environment | dict(settings)
+    process = psutil.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         for _ in range(600):
             with suppress(OSError), urllib.request.urlopen(f"{environment['PREFECT_API_URL']}/health", timeout=5):

@@ -54,4 +54,4 @@ def _cluster(run: Run) -> dict[str, Any]:
             assessment = assess(run, workers, tiling, labels)
             deliverables.write_table(run, workers, cloud, tiling, labels, files, assessment)
             report.draw_views(run, workers, cloud, tiling, labels, assessment)
-    return stages.publish_results(run, cloud, tiling, labels, files, assessment)
+        return stages.publish_results(run, workers, cloud, tiling, labels, files, assessment)

@@ -17,6 +17,11 @@ from clusterlib.io.storage import write_bytes
 DEFAULT_PORT = 4200
 _HOST = "127.0.0.1"
 _SECONDS_TO_STOP = 15
+# A write for each task's event keeps SQLite locked, and the next run to start then waits two seconds to try again.
+BATCHED_TASK_RECORDS = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "1000",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+}
 
 
 def prepare_environment() -> None:
@@ -33,6 +38,8 @@ def prepare_environment() -> None:
         "CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
     }.items():
         os.environ.setdefault(f"PREFECT_SERVER_{name}", value)
+    for name, value in BATCHED_TASK_RECORDS.items():
+        os.environ.setdefault(name, value)
 
 
 def on_stop(handler: Callable[..., None]) -> None:

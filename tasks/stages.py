@@ -12,7 +12,7 @@ from prefect.cache_policies import NO_CACHE
 
 from clusterlib.errors import DamageError
 from clusterlib.faults import explained
-from clusterlib.pipeline import deliver, publish, repair, tiles
+from clusterlib.pipeline import deliver, publish, repair, tidy, tiles
 from clusterlib.pipeline.ingest import Cloud
 from clusterlib.pipeline.labels import Labels
 from clusterlib.pipeline.run import Run
@@ -81,6 +81,7 @@ def verify_store(run: Run, workers: Workers) -> None:
 @stage("publish")
 def publish_results(
     run: Run,
+    workers: Workers,
     cloud: Cloud,
     tiling: tiles.Tiling,
     labels: Labels,
@@ -88,6 +89,7 @@ def publish_results(
     assessment: publish.Assessment,
 ) -> dict[str, Any]:
     summary = publish.publish(run, cloud, tiling, labels, files, assessment)
+    tidy.tidy_store(run, workers)
     announce(
         f"{counted(summary['clusters'], 'cluster')}, {counted(summary['noise_points'], 'noise point')} "
         f"and {counted(summary['excluded_points'], 'excluded point')}"

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.measure import POINTQUILT, prefect_server
 from clusterlib.flows.forkserver import START_METHOD, start_forkserver
+from clusterlib.flows.local_server import BATCHED_TASK_RECORDS
 from clusterlib.io.pdal_reader import pdal_installed
 from tests.services import seaweedfs
 
@@ -56,7 +57,7 @@ def server():
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     with (
-        prefect_server(Path(_HOME.name)) as running,
+        prefect_server(Path(_HOME.name), BATCHED_TASK_RECORDS) as running,
         temporary_settings({PREFECT_API_URL: running.environment["PREFECT_API_URL"]}),
     ):
         yield running

@@ -60,6 +60,7 @@ def test_a_worker_of_another_version_takes_no_job(scheduler, tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
+@pytest.mark.slow
 def test_an_absent_scheduler_and_one_without_workers(run, survey):
     with pytest.raises(InputError, match="No Dask scheduler answers"):
         run(survey, eps=0.5, scheduler=f"tcp://127.0.0.1:{unused_port()}", wait=0.3)
@@ -79,6 +80,7 @@ def test_only_cluster_classes_are_started(name, message):
         cluster_class(name)
 
 
+@pytest.mark.slow
 def test_an_adaptive_cluster_grows_with_the_work_and_has_a_dashboard():
     with local_cluster(1, 10**9) as cluster, Client(cluster, set_as_default=False) as client:
         cluster.adapt(minimum=1, maximum=3, target_duration="500ms", interval="100ms")

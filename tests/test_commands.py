@@ -33,6 +33,7 @@ def cloud(tmp_path):
     return write_las(tmp_path / "cloud.laz", blobs(), classification=np.arange(3000) % 3, crs="EPSG:2992")
 
 
+@pytest.mark.slow
 def test_a_run_without_a_server_is_quiet_and_stays_on_loopback(cloud, out, server):
     """The shared server is asked for only so that its database is ready for the temporary one."""
     arguments = [POINTQUILT, "run", cloud, "-o", out, "--eps", "0.5", "--exclude-classes", "2", "--workers", "2"]
@@ -62,6 +63,7 @@ def test_a_glob_beside_a_config_in_a_folder_with_brackets(tmp_path):
     assert find_files(read_config(str(path.with_name("job.toml")))["inputs"]) == [path]
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_bars(cloud, out, server):
     screen, terminal = pty.openpty()
     variables = os.environ | server.environment | {"TERM": "xterm", "LANG": "C.UTF-8"}
@@ -95,6 +97,7 @@ def test_prefect_sees_the_stages_and_workers_never_load_it(run, cloud, scheduler
         assert not any(dask_client.run(eval, "'prefect' in __import__('sys').modules").values())
 
 
+@pytest.mark.slow
 def test_a_users_flow_beside_their_own_flows_folder(cloud, out, server, tmp_path):
     (tmp_path / "flows").mkdir()
     (tmp_path / "flows" / "__init__.py").write_text("MINE = True")

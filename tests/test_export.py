@@ -218,4 +218,5 @@ def test_exports_and_classes_on_object_storage(s3, run, tmp_path):
     assert len(made) > 10 and {name: (remote.path / name).read_bytes() for name in made} == made
     assert main(["label", out]) == 0 and remote.cluster_points(0).equals(local.cluster_points(0))
     run(path, out, eps=0.5)
-    assert not s3.find(f"{BUCKET}/exported/exports")
+    # SeaweedFS lists an emptied folder for a while.
+    assert not any(s3.size(name) for name in s3.find(f"{BUCKET}/exported/exports"))

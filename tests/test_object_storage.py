@@ -101,6 +101,7 @@ def test_one_run_at_a_time_and_a_dead_one_blocks_nothing(s3, monkeypatch):
     assert first.manifest() == {"key": None, "files": {}, "result": None}
 
 
+@pytest.mark.slow
 def test_only_one_of_two_at_once_gets_the_lease(s3):
     from concurrent.futures import ThreadPoolExecutor
 

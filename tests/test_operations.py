@@ -113,7 +113,7 @@ def test_a_schedule_works_once_and_then_finds_nothing_to_do(ui, served):
     assert_exact(out, survey)
     assert first["auto_scheduled"] and second["auto_scheduled"] and first["end_time"] <= second["start_time"]
     assert {task["name"] for task in ui.of_run("task_runs", first)} >= STAGES
-    assert {task["name"] for task in ui.of_run("task_runs", second)} == {"wait for files", "inspect"}
+    wait_until(lambda: {task["name"] for task in ui.of_run("task_runs", second)} == {"wait for files", "inspect"}, 30)
     assert "Nothing has changed since the last run" in [log["message"] for log in ui.of_run("logs", second)]
     assert ui.runs(out, "Skipped") and len(ui.runs(out, "Scheduled", "Late")) <= 2
 

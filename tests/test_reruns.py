@@ -12,6 +12,7 @@ from clusterlib import InputError, open_result
 from clusterlib.errors import StoreError
 from clusterlib.io.discover import find_files
 from clusterlib.io.output import OutputFolder
+from clusterlib.tasks.dask_workers import DaskWorkers
 from tests.support import blobs, patch, read_xyz, reference, snapshot, write_csv, write_las, written_labels
 
 STORED_POINTS = "store.zarr/points/*/**/*"
@@ -35,6 +36,26 @@ def test_an_unchanged_run_writes_nothing(label, survey, out):
     before = snapshot(out)
     label([survey / "d.laz", survey / "b.laz", survey], eps="50cm")
     assert snapshot(out) == before
+
+
+@pytest.mark.parametrize("lose_workers", [False, True])
+def test_workers_delete_many_stale_groups(lose_workers, label, survey, out, monkeypatch):
+    label(survey, eps=0.5, tile_points=900)
+    stale, run_jobs, left = next(out.glob("store.zarr/labels/*/")), DaskWorkers.run, []
+
+    def watched(workers, title, *arguments):
+        if title == "Tidying" and lose_workers:
+            workers.stop()
+        try:
+            return run_jobs(workers, title, *arguments)
+        finally:
+            left.append((title, len(list(stale.glob("*/")))))
+
+    monkeypatch.setattr(DaskWorkers, "run", watched)
+    monkeypatch.setattr("clusterlib.pipeline.tidy.MOST_DELETED_HERE", 3)
+    assert_right(label(survey, eps=0.3), survey, 0.3)
+    assert left[-1] == ("Tidying", left[0][1] * lose_workers) and left[0][1] > 3
+    assert not stale.exists()
 
 
 def test_new_settings_reuse_the_stored_points_and_drop_what_is_stale(run, survey, out):

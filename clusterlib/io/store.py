@@ -116,9 +116,6 @@ class Store:
         sections = storage.subfolders(self.path)
         return [f"{section}/{key}" for section in sections for key in storage.subfolders(self.path / section)]
 
-    def keep_only(self, groups: Collection[str]) -> None:
-        storage.each(self.path, self.remove, [group for group in self.groups() if group not in groups])
-
     def remove(self, group: str) -> None:
         # Records go first, so that a run that dies here leaves none without its arrays.
         for member in () if is_remote(self.path) else self.members(group):

@@ -73,7 +73,6 @@ def publish(
         run.timings["report"] = time.perf_counter() - started
         summary["timings"] = _timings(run)
     run.output.publish(run.key, [*files.names, *assessment.files, *labels.files], group, summary)
-    run.store.keep_only(run.groups)
     return summary
 
 
