@@ -97,6 +97,7 @@ def test_public_format_samples(run, data, tmp_path):
 
 @pytest.mark.pdal
 @pytest.mark.parametrize("reader", ["pdal", "laspy"])
+@pytest.mark.slow
 def test_copc_of_several_spans(reader, run, tmp_path):
     import pdal
 

@@ -133,6 +133,7 @@ def test_k_means_from_the_same_start_equals_scikit_learn(tile_points, label, tmp
 
 
 @pytest.mark.parametrize("algorithm", ["gmm", "kmeans"])
+@pytest.mark.slow
 def test_the_own_start_follows_the_seed_and_not_the_tiling_or_the_memory(
     algorithm, run, tmp_path, scheduler, monkeypatch
 ):

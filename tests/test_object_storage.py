@@ -64,6 +64,7 @@ def test_a_run_on_s3_equals_a_local_one_through_changes_and_damage(s3, run, tmp_
         assert not re.search(f"{ACCESS_KEY}|{SECRET_KEY}".encode(), s3.cat_file(name))
 
 
+@pytest.mark.slow
 def test_prefixes_and_globs(s3, tmp_path):
     for name in ("a.laz", "b.laz", "deep/c.laz", ".hidden/d.laz", "old/points/a.laz", "old/.pointquilt/lock", "e.pdf"):
         s3.pipe_file(f"{BUCKET}/two/{name}", b"x")

@@ -57,6 +57,7 @@ def points_shown(page):
     )
 
 
+@pytest.mark.slow
 def test_the_table_sorts_and_a_click_shows_the_cluster(run, tmp_path, out, open_report):
     path = write_las(tmp_path / f"{MARKUP}.laz", blobs(count=1500), classification=np.arange(1500) % 3 + 4)
     table = run(path, eps=0.5, tile_points=500, stability=1).clusters

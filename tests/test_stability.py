@@ -70,6 +70,7 @@ def test_a_thin_bridge_is_less_stable_than_a_lone_blob(run, tmp_path):
         ({"algorithm": "hierarchical", "k": 4, "weights": "Z=2"}, ["subset", "noise", "subset"]),
     ],
 )
+@pytest.mark.slow
 def test_every_algorithm_is_resampled_and_its_own_results_stay(options, kinds, run, tmp_path):
     path = write_las(tmp_path / "a.laz", gaussians(0, 4, 400, 50)[0])
     plain = run(path, tmp_path / "plain", tile_points=500, **options)
