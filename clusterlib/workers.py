@@ -1,6 +1,6 @@
 """What the stages need from whatever runs their jobs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -53,15 +53,21 @@ def bundle[Result](jobs: Sequence[Job[Result]], threads: int) -> list[list[int]]
     """The jobs' positions in groups that are each worth a round trip to a worker, the largest first."""
     share = max(len(jobs) // (_BUNDLES_A_THREAD * threads), 1)
     most_points = max(_BUNDLE_POINTS, sum(job.points for job in jobs) // _MOST_BUNDLES)
-    bundles: list[list[int]] = []
+    largest_first = sorted(enumerate(job.points for job in jobs), key=lambda pair: -pair[1])
+    return packed(largest_first, most_points, min(share, _BUNDLE_JOBS))
+
+
+def packed(sizes: Iterable[tuple[int, int]], most_points: int, most_members: int) -> list[list[int]]:
+    """Consecutive (position, points) pairs as groups of positions. One that is too large is alone."""
+    groups: list[list[int]] = []
     points = 0
-    for number in sorted(range(len(jobs)), key=lambda number: -jobs[number].points):
-        if not bundles or points + jobs[number].points > most_points or len(bundles[-1]) >= min(share, _BUNDLE_JOBS):
-            bundles.append([])
+    for number, size in sizes:
+        if not groups or points + size > most_points or len(groups[-1]) >= most_members:
+            groups.append([])
             points = 0
-        bundles[-1].append(number)
-        points += jobs[number].points
-    return bundles
+        groups[-1].append(number)
+        points += size
+    return groups
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from clusterlib.pipeline.ingest import Cloud, StoredFile
 from clusterlib.pipeline.labels import LabelRead, Labels, added_fields
 from clusterlib.pipeline.regroup import regroup
 from clusterlib.pipeline.run import Run, check_count
+from clusterlib.pipeline.small_files import as_one_job, label_loaders, small_neighbours
 from clusterlib.prepare.columns import ROW
 from clusterlib.workers import Job, Workers
 
@@ -72,6 +73,9 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
     names = [f"{POINTS}/{stem}{form.suffix}" for stem, form in zip(run.survey.stems, forms, strict=True)]
     run.output.check_free(names)
     read = partial(LabelRead.of_rows, by_row, labels.lookup, has_probabilities=labels.has_probabilities)
+    spans = [parts for file in cloud.files for _, parts in file.spans]
+    batches = small_neighbours([sum(part.piece.count for part in parts) for parts in spans])
+    loaders = (load for batch in batches for load in label_loaders(read, [spans[number] for number in batch]))
     jobs: list[Job[Record]] = []
     targets, shared = [], run.output.shared
     for number, (file, name, form) in enumerate(zip(cloud.files, names, forms, strict=True)):
@@ -79,13 +83,14 @@ def write_points(run: Run, workers: Workers, cloud: Cloud, labels: Labels) -> La
         whole = Resumable(shared / name, shared / "fragments" / f"{number}.json")
         targets.append(_Target(file.source, form, file.bounds, whole, fragments))
         for fragment, (span, parts) in zip(fragments, file.spans, strict=True):
-            reads = [(read(part.first_row, part.piece.count), part.memo, next(pieces).name) for part in parts]
+            reads = [(next(loaders), part.memo, next(pieces).name) for part in parts]
             write = partial(_write_span, file.source, span, reads, derived, form)
             call = partial(_write_fragment, write, fragment, whole)
             if len(fragments) == 1:
                 call = partial(whole.once, partial(_write_whole, write, targets[-1]))
             jobs.append(Job(str(file.source.path), sum(part.piece.count for part in parts), call))
-    records = workers.run("Writing", jobs)
+    batched = [as_one_job([jobs[number] for number in batch]) for batch in batches]
+    records = [record for outcome in workers.run("Writing", batched) for record in outcome]
     check_count("The labelled files", sum(record["labelled"] for record in records), labels.catalog.count)
     check_count("The labelled files' noise would", sum(record["noise"] for record in records), labels.noise_points)
 
@@ -109,15 +114,15 @@ def _suffix(run: Run, file: StoredFile) -> str:
 def _write_span(
     source: Source,
     span: Span,
-    reads: list[tuple[LabelRead, dict[str, Any], str]],
+    reads: list[tuple[Callable[[], np.ndarray], dict[str, Any], str]],
     derived: _Derived,
     form: OutputForm,
     path: Path,
 ) -> Record:
     counts = np.zeros(2, np.int64)
 
-    def load(read: LabelRead, memo: dict[str, Any], piece: str) -> LabelledPart:
-        added = read.in_row_order()
+    def load(read: Callable[[], np.ndarray], memo: dict[str, Any], piece: str) -> LabelledPart:
+        added = read()
         labels = added[CLUSTER_ID]
         counts[:] += np.count_nonzero(labels != EXCLUDED), np.count_nonzero(labels == NOISE)
         return LabelledPart(derived.before(added, piece, form.added), memo)
