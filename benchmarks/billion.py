@@ -42,7 +42,7 @@ def write_copies(scene: scenes.Scene, folder: Path, copies: int) -> None:
 
 def follow(command: list[object], server: Server, disk: Path) -> list[list[str]]:
     """Run it, with a row for each step that it reports as done."""
-    free, peaks, rows = shutil.disk_usage(disk).free, np.zeros(3, np.int64), []
+    free, peaks = shutil.disk_usage(disk).free, np.zeros(3, np.int64)
     variables = os.environ | server.environment
     process = psutil.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True, env=variables)
 
@@ -56,14 +56,16 @@ def follow(command: list[object], server: Server, disk: Path) -> list[list[str]]
 
     threading.Thread(target=watch, daemon=True).start()
     last = time.perf_counter()
+    steps: dict[str, tuple[float, np.ndarray]] = {}
     for line in process.stderr:
         print(line, end="", file=sys.stderr)
         if (step := re.search(r" ([A-Z][\w -]+): done in", line)) and peaks.any():
-            rows.append([step[1], f"{time.perf_counter() - last:.1f}", *map(gigabytes, peaks)])
+            seconds, earlier = steps.get(step[1], (0, peaks))  # Some steps come in waves.
+            steps[step[1]] = seconds + time.perf_counter() - last, np.maximum(earlier, peaks)
             last, peaks[:] = time.perf_counter(), 0
     if process.wait():
         sys.exit("The run failed.")
-    return rows
+    return [[name, f"{seconds:.1f}", *map(gigabytes, most)] for name, (seconds, most) in steps.items()]
 
 
 def check(scene: scenes.Scene, out: Path, copies: int) -> None:

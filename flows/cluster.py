@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from distributed.system import MEMORY_LIMIT
 from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from clusterlib.flows.connect import connect
 from clusterlib.flows.watched import watched
+from clusterlib.pipeline.memory import check_table_fits
 from clusterlib.pipeline.publish import Assessment
 from clusterlib.pipeline.run import Run
 from clusterlib.settings import Settings
@@ -48,6 +50,8 @@ def _cluster(run: Run) -> dict[str, Any]:
         tiling = preparation.plan_tiles(run, workers, cloud)
         clustered = clustering.cluster_tiles(run, workers, tiling)
         labels = clustering.merge_seams(run, workers, tiling, clustered)
+        if not run.settings.labels_only:
+            check_table_fits(labels.clusters, MEMORY_LIMIT)
         files = clustering.write_points(run, workers, cloud, labels)
         assessment = Assessment.none()
         if not run.settings.labels_only:

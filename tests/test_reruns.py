@@ -196,6 +196,15 @@ def test_tiles_shrink_to_fit_the_memory_or_the_run_is_refused(run, tmp_path):
         run(path, eps=0.5, memory="100MB")
 
 
+def test_a_table_too_large_for_this_machine_is_refused_and_the_labels_are_not(run, label, survey, out, monkeypatch):
+    monkeypatch.setattr("clusterlib.flows.cluster.MEMORY_LIMIT", 2000)
+    with pytest.raises(InputError, match="--min-cluster-size or --labels-only"):
+        run(survey, eps=0.5)
+    clustered = snapshot(out, "store.zarr/labels/**/*")
+    assert_right(label(survey, eps=0.5), survey, 0.5)
+    assert clustered and snapshot(out, "store.zarr/labels/**/*") == clustered
+
+
 def test_damaged_metadata_and_a_damaged_summary_are_rebuilt(run, survey, out):
     run(survey, eps=0.5, tile_points=1000, labels_only=True)
     damaged = list(out.glob("store.zarr/labels/*/*/first_rows/zarr.json"))

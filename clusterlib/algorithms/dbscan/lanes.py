@@ -7,11 +7,14 @@ lowers to whatever the processor has. They always read `LANES` values, so arrays
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-LANES = 16
+# Numba keeps compiled code apart by the same features. Two registers of doubles are fastest.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
 ALL_LANES = (1 << LANES) - 1
 # Points have at least this many dimensions; rows of zeros change no distance.
 UNROLLED_DIMENSIONS = 3
