@@ -54,7 +54,8 @@ def launch(inputs: Sequence[str], output: str, settings: Settings, tuning: bool 
     # The libraries' objects live to the end, and searching them for garbage costs a second of every run.
     gc.freeze()
     gc.enable()
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    for name in ("distributed", "distributed.client"):  # Dask gives the second a level of its own.
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     server = api_url()
     if not server and not settings.settle:
         # A server of the user's should see the run fail, but nobody sees a temporary one.
